@@ -1,0 +1,1 @@
+"""One job file for every cluster that you can ssh into."""

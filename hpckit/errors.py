@@ -1,0 +1,24 @@
+"""The errors that users see. Each says what went wrong and, where it can, what to do next."""
+
+
+class HpckitError(Exception):
+    """Something failed in a way that the user can act on."""
+
+    exit_status = 1
+
+    def __init__(self, problem: str, fix: str | None = None) -> None:
+        super().__init__(problem if fix is None else f"{problem}\n  {fix}")
+        self.problem = problem
+        self.fix = fix
+
+
+class InputError(HpckitError):
+    """A file, flag or argument is wrong. Nothing was changed."""
+
+    exit_status = 2
+
+
+class UnreachableError(HpckitError):
+    """The cluster can't be reached, or the connection broke. Trying again may help."""
+
+    exit_status = 75
