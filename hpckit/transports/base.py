@@ -66,6 +66,9 @@ class Transport(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Start connecting in the background. Prompts and errors wait for the first use."""
+
     def run(self, script: str, stdin: bytes | Callable[[IO[bytes]], None] = b"") -> Reply:
         """Run a script to its end. `stdin` is its input, or a function that writes it."""
         process = self.start(script)
