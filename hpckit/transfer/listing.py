@@ -1,0 +1,118 @@
+"""What a folder holds, on this machine or as `list_files` reports it from a cluster."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from hpckit.errors import HpckitError
+from hpckit.transfer.ignore import Rules
+
+FILE, FOLDER, LINK, OTHER = "f", "d", "l", "?"
+PARTIAL = ".hpckit-partial-"  # Starts the name of a folder that holds files on their way in.
+WINDOWS = os.name == "nt"
+SECOND = 10**9
+
+
+class Entry(NamedTuple):
+    kind: str
+    mode: int
+    size: int  # Zero for all but files.
+    mtime_ns: int
+    link: str
+    path: str  # Where it lies on its own machine.
+    ctime_ns: int = 0
+
+
+Listing = dict[str, Entry]  # By relative name, with `/` between folders.
+
+
+def entry(path: str, status: os.stat_result) -> Entry:
+    mode, kind = status.st_mode & 0o777, stat.S_IFMT(status.st_mode)
+    if kind == stat.S_IFREG:
+        if WINDOWS:
+            mode = 0o755 if path.endswith(".sh") else 0o644
+        return Entry(FILE, mode, status.st_size, status.st_mtime_ns, "", path, status.st_ctime_ns)
+    if kind == stat.S_IFDIR:
+        return Entry(FOLDER, 0o755 if WINDOWS else mode, 0, status.st_mtime_ns, "", path)
+    if kind == stat.S_IFLNK:
+        return Entry(LINK, 0o777, 0, status.st_mtime_ns, os.readlink(path).replace(os.sep, "/"), path)
+    return Entry(OTHER, mode, 0, status.st_mtime_ns, "", path)
+
+
+def scan(path: str, name: str, exclude: Rules) -> Iterator[tuple[str, Entry]]:
+    """`path` under `name`, then all below it. An empty name stands for a folder's contents."""
+    pending = [(name, entry(path, os.lstat(path) if name else os.stat(path)))]
+    while pending:
+        name, found = pending.pop()
+        if name:
+            if exclude and exclude.match(name, found.kind == FOLDER):
+                continue
+            yield name, found
+        if found.kind == FOLDER:
+            prefix = name and name + "/"
+            with os.scandir(found.path) as children:
+                for child in children:
+                    if child.name.startswith(PARTIAL):
+                        continue
+                    try:
+                        status = child.stat(follow_symlinks=False)
+                    except FileNotFoundError:
+                        continue
+                    pending.append((prefix + child.name, entry(child.path, status)))
+
+
+def parse(reply: bytes) -> Listing:
+    """The output of `list_files`."""
+    fields = reply.split(b"\0")
+    records = (record(*pair) for pair in zip(fields[::2], fields[1::2], strict=False))
+    return {found.path[2:]: found for found in records if found.path != "."}
+
+
+def record(head: bytes, link: bytes) -> Entry:
+    try:
+        kind, mode, size, mtime, path = decode(head).split(" ", 4)
+        return Entry(
+            kind if kind in (FILE, FOLDER, LINK) else OTHER,
+            int(mode, 8) & 0o777,
+            int(size) if kind == FILE else 0,
+            nanoseconds(mtime),
+            decode(link),
+            path,
+        )
+    except ValueError:
+        raise HpckitError(f"can't read the cluster's list of files, at {head[:200]!r}") from None
+
+
+def nanoseconds(decimal: str) -> int:
+    seconds, _, fraction = decimal.partition(".")
+    return int(seconds) * SECOND + int(fraction[:9].ljust(9, "0"))
+
+
+def decode(name: bytes) -> str:
+    return name.decode("utf-8", "surrogateescape")
+
+
+def encode(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")
+
+
+def nul_list(names: Iterable[str]) -> bytes:
+    return encode("".join(name + "\0" for name in names))
+
+
+def parents(name: str) -> Iterator[str]:
+    while name := name.rpartition("/")[0]:
+        yield name
+
+
+def total_size(entries: Iterable[Entry]) -> int:
+    return sum(found.size for found in entries)
+
+
+def show_size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
+        if count < 1024 or unit == "TiB":
+            break
+        count /= 1024
+    return f"{count:.0f} {unit}" if unit == "B" or count >= 100 else f"{count:.1f} {unit}"
