@@ -1,0 +1,67 @@
+"""All that a training needs in order to go on, in one file that is replaced atomically."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trainer.atomic import replacing
+from trainer.errors import InputError
+from trainer.settings import Settings
+
+_VERSION = 1
+_MAY_CHANGE = ("n_epochs", "patience")
+
+
+@dataclass
+class Progress:
+    history: list[dict[str, float]] = field(default_factory=list)
+    """The figures of each finished epoch."""
+    best_epoch: int = 0
+    """Counted from 1."""
+    images: int = 0
+    """Of the unfinished epoch. Not steps, so that another number of ranks can go on from here."""
+    loss_sum: float = 0.0
+    seconds: float = 0.0
+    rate: float = 0.0
+
+    def finished(self, settings: Settings) -> bool:
+        epochs = len(self.history)
+        return epochs >= settings.n_epochs or 0 < settings.patience <= epochs - self.best_epoch
+
+
+@dataclass
+class Checkpoint:
+    progress: Progress = field(default_factory=Progress)
+    arrays: list[NDArray[Any]] = field(default_factory=list)
+    """The model's weights, then the optimizer's. Empty before the first step."""
+
+
+def save(path: Path, checkpoint: Checkpoint, settings: Settings) -> None:
+    header = {"version": _VERSION, "settings": asdict(settings), "progress": asdict(checkpoint.progress)}
+    with replacing(path) as draft:
+        np.savez(draft, *checkpoint.arrays, header=np.frombuffer(json.dumps(header).encode(), np.uint8))
+
+
+def load(path: Path, settings: Settings) -> Checkpoint:
+    """The checkpoint at `path`, or an empty one where there is none."""
+    if not path.exists():
+        return Checkpoint()
+    advice = "choose another --job_id, or delete the file to start again"
+    try:
+        with np.load(path) as stored:
+            header = json.loads(stored["header"].tobytes())
+            if header["version"] != _VERSION:
+                raise InputError(f"{path}: another version of the trainer wrote this checkpoint\n  {advice}")
+            arrays = [stored[f"arr_{index}"] for index in range(len(stored.files) - 1)]
+    except (OSError, EOFError, ValueError, KeyError, BadZipFile) as error:
+        raise InputError(f"{path}: can't read the checkpoint: {error}\n  {advice}") from None
+    for key, now in asdict(settings).items():
+        then = header["settings"].get(key)
+        if then != now and key not in _MAY_CHANGE:
+            raise InputError(f"{path}: this checkpoint was trained with {key}={then}, not {now}\n  {advice}")
+    return Checkpoint(Progress(**header["progress"]), arrays)

@@ -1,0 +1,116 @@
+"""What both trainers do between the command line and the loop, and how they end.
+
+TensorFlow takes seconds to import, so it is imported last: after a warning can no longer kill the process,
+and only if there is something to train.
+"""
+
+import argparse
+import os
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from trainer import checkpoints, config, devices
+from trainer.config import S
+from trainer.errors import InputError
+from trainer.interruption import SAVED_AND_STOPPED, Interruption
+from trainer.problem import Problem
+from trainer.ranks import STACKS, Ranks, join
+from trainer.results import Results
+
+
+class Parser(argparse.ArgumentParser):
+    """The flags that both trainers have."""
+
+    def __init__(self, module: str, description: str | None, example: str) -> None:
+        program = f"python -m {module}"
+        super().__init__(
+            program,
+            usage="%(prog)s [options]",
+            description=description,
+            epilog=f"example: {program} --job_dir results --job_id first {example}",
+            allow_abbrev=False,
+        )
+        run, point = os.environ.get("HPCKIT_RUN_ID"), os.environ.get("HPCKIT_POINT")
+        # The run's id, so that a checkpoint shipped along with the code is never taken for this run's.
+        job_id = f"{run}-{point}" if point else run
+        self.flag("job_dir", "results go to DIR/ID (default under hpckit: results)", "DIR",
+                  default="results", required=not run, type=Path)  # fmt: skip
+        self.flag("job_id", "use an ID again to resume (default under hpckit: the run's id)", "ID",
+                  default=job_id, required=not run)  # fmt: skip
+        self.flag("config_file", "settings, as YAML or JSON", "FILE", type=Path)
+        self.flag("stack", "horovod or mpi4py (default: the first installed)", "NAME", choices=list(STACKS))
+
+    def flag(self, name: str, text: str, metavar: str, **options: Any) -> None:
+        self.add_argument(*config.spellings(name), help=text, metavar=metavar, **options)
+
+
+def train(
+    parser: Parser,
+    argv: Sequence[str] | None,
+    kind: type[S],
+    pose: Callable[[argparse.Namespace, S], Problem],
+    picture_name: str,
+) -> int:
+    """Train the problem that `pose` makes from the flags and settings. Return the exit status."""
+    interruption = Interruption()
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
+    config.add_flags(parser, kind)
+    flags = parser.parse_args(argv)
+    results = Results(flags.job_dir / flags.job_id, picture_name)
+    ranks = Ranks()
+    try:
+        ranks = join(flags.stack)
+        settings = config.read(kind, flags.config_file, vars(flags))
+        # Only rank 0 reads it: a network file system may show the other nodes an older one.
+        checkpoint = (
+            checkpoints.load(results.latest, settings) if ranks.rank == 0 else checkpoints.Checkpoint()
+        )
+        complete = checkpoint.progress.finished(settings) and results.picture.exists()
+        if ranks.size > 1 or not complete:
+            device = _start_tensorflow(ranks, settings.seed)
+        if ranks.from_first(complete):
+            if ranks.rank == 0:
+                print(f"already finished; results are in {results.folder}", flush=True)
+            return 0
+        from trainer.loop import Training
+
+        results.logs(ranks.rank).mkdir(parents=True, exist_ok=True)
+        problem = pose(flags, settings)
+        print(f"rank {ranks.rank} of {ranks.size} ({ranks.name}) trains on {device}", flush=True)
+        finished = Training(problem, settings, ranks, results, interruption).run(checkpoint)
+        # The launcher kills all ranks once one exits with a status, and rank 0 may still be saving.
+        ranks.wait()
+    except (InputError, OSError) as error:
+        where = f"rank {ranks.rank}: " if ranks.size > 1 else ""
+        print(f"error: {where}{error}", file=sys.stderr)
+        return _fail(ranks, 2 if isinstance(error, InputError) else 1)
+    except KeyboardInterrupt:
+        return _fail(ranks, 130)
+    except Exception:
+        traceback.print_exc()
+        return _fail(ranks, 1)
+    return 0 if finished else SAVED_AND_STOPPED
+
+
+def _start_tensorflow(ranks: Ranks, seed: int) -> str:
+    try:
+        import keras
+        import tensorflow as tf
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"this Python lacks {error.name}\n  install the mpi4py or the horovod extra"
+        ) from None
+    device = devices.claim_gpu(tf.config, ranks.local_rank)
+    keras.utils.set_random_seed(seed + ranks.rank)
+    return device
+
+
+def _fail(ranks: Ranks, status: int) -> int:
+    if ranks.size > 1:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        ranks.abort(status)
+    return status

@@ -1,0 +1,5 @@
+"""The error that the trainers show without a traceback."""
+
+
+class InputError(Exception):
+    """A setting, a file or the way of launching is wrong. The text says where, and what to do."""
