@@ -1,4 +1,6 @@
 """What a folder holds, on this machine or as `list_files` reports it from a cluster."""
+# pathlib would cost more than the system calls, once for each file.
+# ruff: noqa: PTH115, PTH116
 
 import os
 import stat
@@ -64,12 +66,21 @@ def scan(path: str, name: str, exclude: Rules) -> Iterator[tuple[str, Entry]]:
 
 def parse(reply: bytes) -> Listing:
     """The output of `list_files`."""
+    return {name: found for found in records(reply) if (name := own_name(found.path))}
+
+
+def records(reply: bytes) -> Iterator[Entry]:
     fields = reply.split(b"\0")
-    records = (record(*pair) for pair in zip(fields[::2], fields[1::2], strict=False))
-    return {found.path[2:]: found for found in records if found.path != "."}
+    return (_record(*pair) for pair in zip(fields[::2], fields[1::2], strict=False))
 
 
-def record(head: bytes, link: bytes) -> Entry:
+def own_name(path: str) -> str:
+    while path.startswith("./"):
+        path = path[2:]
+    return "" if path == "." else path
+
+
+def _record(head: bytes, link: bytes) -> Entry:
     try:
         kind, mode, size, mtime, path = decode(head).split(" ", 4)
         return Entry(
@@ -106,13 +117,20 @@ def parents(name: str) -> Iterator[str]:
         yield name
 
 
+def is_partial(name: str) -> bool:
+    return f"/{PARTIAL}" in f"/{name}"
+
+
+def in_tree_order(names: Iterable[str]) -> list[str]:
+    """Each folder just before its contents."""
+    return sorted(names, key=lambda name: name.replace("/", "\0"))
+
+
+def same_time(one: int, other: int) -> bool:
+    """Lustre keeps whole seconds and NTFS tenths of a microsecond, so compare what both sides have."""
+    tick = 1000 if one % SECOND and other % SECOND else SECOND
+    return one // tick == other // tick
+
+
 def total_size(entries: Iterable[Entry]) -> int:
     return sum(found.size for found in entries)
-
-
-def show_size(count: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
-        if count < 1024 or unit == "TiB":
-            break
-        count /= 1024
-    return f"{count:.0f} {unit}" if unit == "B" or count >= 100 else f"{count:.1f} {unit}"

@@ -52,7 +52,7 @@ class Writer:
 
 def read(path: str, *, start: int = 0, size: int = 2**63) -> Iterator[bytes]:
     try:
-        with open(path, "rb", buffering=0) as file:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (pathlib is slow)
             if start:
                 file.seek(start)
             while size and (chunk := file.read(min(size, CHUNK))):

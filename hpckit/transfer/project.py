@@ -92,7 +92,7 @@ class Project:
         if target.is_relative_to(trees[-1]):
             inside = os.path.relpath(target, os.path.realpath(Path(link.path).parent))
             return link._replace(link=inside.replace(os.sep, "/"))
-        if not os.path.exists(target) or any(tree.is_relative_to(target) for tree in trees):
+        if not os.access(target, os.F_OK) or any(tree.is_relative_to(target) for tree in trees):
             return link
         if Path(link.link).is_absolute():
             feedback.note(f"{name} is shipped as a link to {link.link}, without what it points to")

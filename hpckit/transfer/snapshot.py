@@ -15,8 +15,9 @@ from typing import IO
 from hpckit import folders
 from hpckit.errors import InputError
 from hpckit.transfer import listing, memos, packing
-from hpckit.transfer.listing import FILE, FOLDER, Entry, Listing, show_size
+from hpckit.transfer.listing import FILE, FOLDER, Entry, Listing
 from hpckit.transfer.project import Project
+from hpckit.transfer.wording import show_size
 
 Manifest = dict[str, str]  # For each name, a word that changes with its kind, mode or contents.
 
@@ -61,7 +62,9 @@ class Snapshot:
             self._add_archive(tar, f"{folder}/delta.tar.gz", changed)
         gone = [name for name, word in base.items() if self._manifest.get(name, "-")[0] != word[0]]
         for member, is_folder in (("gone.files", False), ("gone.folders", True)):
-            names = [f"./{name}" for name in sorted(gone, reverse=True) if (base[name] == FOLDER) == is_folder]
+            names = [
+                f"./{name}" for name in sorted(gone, reverse=True) if (base[name] == FOLDER) == is_folder
+            ]
             if names:
                 _add(tar, f"{folder}/{member}", io.BytesIO(listing.nul_list(names)))
 

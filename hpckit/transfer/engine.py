@@ -1,0 +1,181 @@
+"""One transfer, from start to end: compare, ask, carry, verify."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Protocol
+
+from hpckit import feedback, shell
+from hpckit.errors import HpckitError, InputError
+from hpckit.transfer import listing, memos, plan, sources
+from hpckit.transfer.landing import Landing, check
+from hpckit.transfer.ledger import Ledger
+from hpckit.transfer.listing import FILE, FOLDER, Listing
+from hpckit.transfer.remote import Remote
+from hpckit.transfer.sources import Sources
+from hpckit.transfer.turns import turn
+from hpckit.transfer.upload import Upload
+from hpckit.transfer.wording import show_count, show_names, show_size
+
+
+@dataclass(frozen=True)
+class Options:
+    exclude: Sequence[str] = ()
+    delete: bool = False
+    checksum: bool = False
+    dry_run: bool = False
+    yes: bool = False  # Delete, or move a great deal, without asking.
+    overwrite: bool = False  # Replace the user's own work without asking.
+    protect: bool = False  # Whatever hpckit didn't write at the destination is the user's own work.
+    ask_above: int | None = None  # Bytes.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What was done, or in a dry run what would be. Names are relative to `destination`."""
+
+    destination: str
+    sent: list[str]  # Files and links.
+    size: int
+    deleted: list[str]
+    kept: list[str]  # Changed by the user, and so left as they were.
+    unchanged: int
+
+
+class Route(Protocol):
+    files: Listing
+    existing: Listing
+    destination: str
+
+    def identical(self, names: list[str]) -> set[str]: ...
+    def carry(self, plan: plan.Plan, advance: feedback.Advance) -> None: ...
+
+
+def send(remote: Remote, source: Sources, dest: str, options: Options, *, origin: str) -> Outcome:
+    """Upload to `dest`, in which `~` and the cluster's variables expand.
+
+    `origin` names the source. By it a later transfer finds what this one wrote or left unfinished.
+    """
+    key = memos.key("send", origin, remote.name, dest)
+    with turn(key) as stage:
+        word = shell.path(dest or ".")
+        route = Upload(remote, source.files, word, stage, _tops(source, options), lone=source.lone)
+        return _run(route, options, key, "uploading")
+
+
+def receive(remote: Remote, source: Sources, dest: Path, options: Options, *, origin: str) -> Outcome:
+    """Download entries whose paths are absolute. With `source.lone`, `dest` may be the file's new name."""
+    from hpckit.transfer.download import Download
+
+    for name in source.files:
+        check(name)
+    if source.lone and not dest.is_dir():
+        source, dest = Sources({dest.name: next(iter(source.files.values()))}), dest.parent
+    key = memos.key("receive", origin, str(dest.resolve()))
+    with turn(key) as stage:
+        route = Download(remote, source.files, _landing(dest, stage), _tops(source, options))
+        return _run(route, options, key, "downloading")
+
+
+def receive_archive(
+    stream: IO[bytes],
+    dest: Path,
+    options: Options,
+    *,
+    origin: str,
+    select: Callable[[Listing], Listing] = dict,
+) -> Outcome:
+    """Unpack a tar stream, gzipped or not, with the same care. `select` chooses from all that it holds."""
+    from hpckit.transfer.archive import Archive
+
+    key = memos.key("receive", origin, str(dest.resolve()))
+    with turn(key) as stage:
+        landing = _landing(dest, stage)
+        try:
+            return _run(Archive(stream, landing, select), options, key, "unpacking", verify=False)
+        finally:
+            landing.tidy()
+
+
+def _landing(dest: Path, stage: str) -> Landing:
+    if dest.exists() and not dest.is_dir():
+        raise InputError(f"{dest} is a file", "name a folder as the destination")
+    return Landing(dest, stage)
+
+
+def _tops(source: Sources, options: Options) -> list[str]:
+    if source.whole and options.delete:
+        return [""]
+    return [name for name in source.files if "/" not in name]
+
+
+def _run(route: Route, options: Options, key: str, label: str, *, verify: bool = True) -> Outcome:
+    ledger = Ledger(key) if options.protect else None
+    steps = plan.compare(
+        route.files, route.existing, route.identical, checksum=options.checksum, ledger=ledger
+    )
+    if options.delete:
+        steps.remove |= plan.surplus(route.files, route.existing, sources.rules(options.exclude), ledger)
+    _settle_questions(steps, route.destination, options)
+    if not options.dry_run:
+        if ledger:
+            ledger.expect(steps.send)
+        with feedback.progress(label, listing.total_size(steps.send.values())) as advance:
+            route.carry(steps, advance)
+        if ledger:
+            spared = set(steps.kept)
+            ledger.settle(
+                {name: new for name, new in route.files.items() if name not in spared}, steps.remove
+            )
+        if options.checksum and verify:
+            _verify(route, steps.send)
+    sent = sorted(name for name, entry in steps.send.items() if entry.kind != FOLDER)
+    count = sum(entry.kind != FOLDER for entry in route.files.values())
+    size, unchanged = listing.total_size(steps.send.values()), max(count - len(sent) - len(steps.kept), 0)
+    return Outcome(route.destination, sent, size, _names(steps.remove), sorted(steps.kept), unchanged)
+
+
+def _settle_questions(steps: plan.Plan, destination: str, options: Options) -> None:
+    def agreed(question: str) -> bool:
+        return not options.dry_run and feedback.confirm(question)
+
+    # Without a ledger the only conflicts are things in the way, which `delete` asks about by itself.
+    if steps.conflicts and not options.overwrite and (options.protect or not options.delete):
+        question = (
+            f"In {destination}, these hold changes that hpckit didn't make:{show_names(steps.conflicts)}"
+        )
+        if not agreed(question + "\nOverwrite them?"):
+            steps.spare_conflicts()
+    if options.yes or options.dry_run:
+        return
+    if options.delete and steps.remove:
+        names = show_names(_names(steps.remove), 50)
+        if not agreed(f"In {destination}, these would be deleted:{names}\nDelete them?"):
+            raise HpckitError(
+                f"nothing was changed, since these would be deleted in {destination}:{names}",
+                "add --yes to delete them, or leave out --delete",
+            )
+    size = listing.total_size(steps.send.values())
+    if options.ask_above is not None and size > options.ask_above:
+        amount = (
+            f"{show_size(size)} in {show_count(sum(entry.kind == FILE for entry in steps.send.values()))}"
+        )
+        if not agreed(f"That is {amount}. Go on?"):
+            raise HpckitError(
+                f"nothing was copied, since it comes to {amount}", "add --yes, or name fewer files"
+            )
+
+
+def _verify(route: Route, sent: Listing) -> None:
+    names = [name for name, entry in sent.items() if entry.kind == FILE]
+    if wrong := set(names) - route.identical(names):
+        raise HpckitError(
+            f"these differ from their source after the transfer:{show_names(wrong)}",
+            "they may have changed meanwhile; run the command again",
+        )
+
+
+def _names(files: Listing) -> list[str]:
+    return sorted(name + "/" * (entry.kind == FOLDER) for name, entry in files.items())

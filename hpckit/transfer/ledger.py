@@ -1,0 +1,42 @@
+"""What hpckit itself last wrote to a destination. Anything else there is the user's work."""
+
+from hpckit import folders
+from hpckit.transfer import memos
+from hpckit.transfer.listing import FILE, FOLDER, SECOND, Entry, Listing, same_time
+
+
+class Ledger:
+    def __init__(self, key: str) -> None:
+        self._path = folders.state() / "ledgers" / key
+        self._versions: dict[str, list[list[str | int]]] = memos.load(self._path)
+
+    def wrote(self, name: str, found: Entry) -> bool:
+        """Whether `found` is just as a transfer left it."""
+        for kind, link, size, mtime_ns in self._versions.get(name, ()):
+            if (kind, link) != (found.kind, found.link):
+                continue
+            # A log may have grown on its way here, so the size counts only where times are coarse.
+            if kind != FILE or (
+                same_time(int(mtime_ns), found.mtime_ns) and (found.mtime_ns % SECOND or size == found.size)
+            ):
+                return True
+        return False
+
+    def expect(self, files: Listing) -> None:
+        """Called before a transfer, which may stop anywhere: then either version counts as hpckit's."""
+        for name, entry in files.items():
+            if _version(entry) not in self._versions.setdefault(name, []):
+                self._versions[name].append(_version(entry))
+        if files:
+            memos.save(self._path, self._versions)
+
+    def settle(self, files: Listing, removed: Listing) -> None:
+        kept = {name: versions for name, versions in self._versions.items() if name not in removed}
+        settled = kept | {name: [_version(entry)] for name, entry in files.items()}
+        if settled != self._versions:
+            self._versions = settled
+            memos.save(self._path, settled)
+
+
+def _version(entry: Entry) -> list[str | int]:
+    return [entry.kind, entry.link, entry.size, 0 if entry.kind == FOLDER else entry.mtime_ns]

@@ -1,0 +1,125 @@
+# shellcheck shell=bash
+# The cluster's end of a transfer. It needs listing.sh. A reply is fields, each ended by a NUL.
+
+# serve: run requests from stdin, each a line with its length and then that much shell.
+serve() {
+  local size request count=-N
+  export LC_ALL=C
+  unset TAR_OPTIONS GZIP CDPATH GLOBIGNORE
+  set +f -o pipefail
+  trap "" XFSZ
+  shopt -s nullglob
+  shopt -u dotglob failglob nocaseglob
+  shopt -s globstar 2>/dev/null
+  ((BASH_VERSINFO[0] >= 5)) || count=-n
+  while read -r size && IFS= read -r -d '' "$count" "$size" request; do
+    eval "$request" || exit
+  done
+}
+
+# in_utf8 SHELL: run it so that ? stands for a whole character.
+in_utf8() {
+  { LC_ALL=C.UTF-8; } 2>/dev/null
+  eval "$1"
+  LC_ALL=C
+}
+
+# pick PATH MATCH...: choose PATH if it exists, or else the matches of PATH as a glob. Replies with them.
+pick() {
+  local path
+  if [[ -e $1 || -L $1 ]]; then set -- "$1"; else shift; fi
+  for path; do
+    [[ -e $path || -L $path ]] || continue
+    [[ $path == /* ]] || path=$PWD/$path
+    # The slash that asks for a folder's contents has to survive find.
+    case $path in */ | */..) path=${path%/}/. ;; esac
+    picked+=("$path")
+    printf '%s\0' "$path"
+  done
+  printf '\0'
+}
+
+# list_picked: the records of all that was picked, and of everything below it.
+list_picked() {
+  local start errors
+  for ((start = 0; start < ${#picked[@]}; start += 500)); do
+    { errors=$(list_paths "${picked[@]:start:500}" 2>&1 >&3); } 3>&1 && continue
+    # A running job may remove a file at any time.
+    if printf '%s\n' "$errors" | grep -v 'No such file' >&2; then return 1; fi
+  done
+  picked=()
+}
+
+# survey DEST STAGE LONE NAME...: what DEST holds under these names, and what earlier tries left in STAGE.
+# If LONE is 1, there is one file to send, and DEST is its new name unless it is a folder.
+# Replies with the folder, that new name or nothing, 1 if the folder hands its group down, and the records.
+survey() {
+  local folder=$1 stage=$2 lone=$3 name='' path group=0
+  shift 3
+  [[ $folder == /* ]] || folder=$PWD/$folder
+  if [[ $lone == 1 && ! -d $folder && $folder != */ ]]; then
+    name=${folder##*/} folder=${folder%/*}/
+    set -- "$name"
+  fi
+  path=$folder
+  until [[ -e $path/ || -z $path ]]; do path=${path%/*}; done
+  [[ ! -g $path/ ]] || group=1
+  printf '%s\0' "$folder" "$name" "$group"
+  [[ -e ${folder%/} || -z ${folder%/} ]] || return 0
+  cd -- "$folder" || return
+  # An earlier try may outlive its connection. Once its folder has another name, it can publish nothing.
+  for path in "$stage"/live.*; do
+    mv -- "$path" "$stage/old.${path##*.}" 2>/dev/null
+  done
+  for path in "$stage" "$@"; do
+    if [[ -e $path || -L $path ]]; then picked+=("./$path"); fi
+  done
+  list_picked
+}
+
+# receive FOLDER STAGE TRY TAR_OPTIONS: unpack stdin aside. Its last member is a script that puts it in place.
+receive() {
+  local live=$2/live.$3
+  mkdir -p -- "$1" && cd -- "$1" && mkdir -p -- "$live" || return
+  # shellcheck disable=SC2016
+  sh -c 'echo $$; cd "$1" && exec tar "$2" - --no-same-owner 2>&1' sh "./$live" "$4" |
+    stop_when_full "$2" || return
+  # shellcheck source=/dev/null
+  (set -e; source "./$live/commit") &
+  wait $! || return
+  rm -rf -- "$live" "$2"/old.*
+  rmdir -- "$2" 2>/dev/null || true
+}
+
+# On a full disk tar would go on reading, for hours if need be, and leave the disk full.
+stop_when_full() {
+  local tar line
+  read -r tar
+  while IFS= read -r line; do
+    case $line in
+      *'time stamp'*) ;;
+      *'No space left'* | *'uota exceeded'* | *'Wrote only'* | *'File too large'*)
+        kill "$tar" 2>/dev/null
+        cat >/dev/null
+        rm -rf -- "$1"
+        printf '%s\n' "$line" >&2
+        return 1
+        ;;
+      *) printf '%s\n' "$line" >&2 ;;
+    esac
+  done
+}
+
+# pack [TAR OPTION]...: an archive of the paths on stdin.
+pack() {
+  local options=()
+  [[ $OSTYPE == darwin* ]] || options=(--no-unquote --hard-dereference --blocking-factor=128)
+  COPYFILE_DISABLE=1 tar -cPf - "${options[@]}" "$@" --no-recursion --null -T -
+}
+
+# digests PATH...: a line for each that starts with its SHA-256.
+digests() {
+  local tool=(sha256sum)
+  command -v sha256sum >/dev/null || tool=(shasum -a 256)
+  printf '%s\0' "$@" | xargs -0 "${tool[@]}" --
+}

@@ -1,0 +1,169 @@
+"""From the paths and patterns that a user typed to a listing, named as rsync would land it.
+
+`data` arrives as `data`, and `data/` stands for what is in it.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from hpckit import feedback, shell
+from hpckit.errors import HpckitError, InputError
+from hpckit.transfer import listing, patterns
+from hpckit.transfer.ignore import Rules
+from hpckit.transfer.listing import FOLDER, OTHER, WINDOWS, Entry, Listing
+from hpckit.transfer.remote import Remote
+from hpckit.transfer.wording import show_name, show_names
+
+
+class Sources(NamedTuple):
+    files: Listing
+    lone: bool = False  # One file, named outright, so the destination may be its new name.
+    whole: bool = False  # A folder's contents, so all of the destination is theirs to compare.
+
+
+def here(typed: Sequence[str], exclude: Rules) -> Sources:
+    tops: list[str] = []
+    for pattern in typed:
+        pattern = os.path.expanduser(pattern.replace("\\", "/") if WINDOWS else pattern)  # noqa: PTH111
+        if os.path.lexists(pattern):
+            tops.append(pattern)
+        else:
+            globs = patterns.expand_braces(pattern)
+            tops += _require(pattern, "this machine", {glob: _match(glob) for glob in globs})
+    names = {top: "" if (name := top.rpartition("/")[2]) in (".", "..") else name for top in tops}
+    try:
+        files = merge(found for top, name in names.items() for found in listing.scan(top, name, exclude))
+    except OSError as error:
+        raise HpckitError(f"can't read {error.filename}: {error.strerror}") from None
+    return _sources(files, typed, list(names.values()))
+
+
+def there(remote: Remote, typed: Sequence[str], exclude: Rules) -> Sources:
+    expanded = [patterns.expand_braces(pattern or ".") for pattern in typed]
+    picks = "\n".join(f"pick {_words(glob)}" for globs in expanded for glob in globs)
+    reply = remote.ask(f"in_utf8 {shell.quote(picks)}; list_picked", "list the files")
+    fields = iter(reply.split(b"\0"))
+    tops: dict[str, str] = {}
+    for pattern, globs in zip(typed, expanded, strict=True):
+        found = {
+            glob: [listing.decode(path) for path in iter(lambda: next(fields, b""), b"")] for glob in globs
+        }
+        _require(pattern, remote.name, found)
+        tops |= {path: _name(path, glob) for glob, paths in found.items() for path in paths}
+    files = merge(_below(tops, listing.records(b"\0".join(fields)), exclude))
+    return _sources(files, typed, list(tops.values()))
+
+
+def rules(typed: Iterable[str]) -> Rules:
+    """Patterns in the syntax of `.gitignore`, with braces too."""
+    return Rules(
+        glob[1:] if glob.startswith("./") else glob
+        for pattern in typed
+        for glob in patterns.expand_braces(pattern)
+    )
+
+
+def with_folders(chosen: Iterable[str], files: Listing) -> Listing:
+    """The chosen entries of a listing, and the folders that lead to them."""
+    found: Listing = {}
+    for name in chosen:
+        while name in files and name not in found:
+            found[name] = files[name]
+            name = name.rpartition("/")[0]
+    return found
+
+
+def merge(found: Iterable[tuple[str, Entry]]) -> Listing:
+    files: Listing = {}
+    for name, entry in found:
+        if entry.kind == OTHER:
+            feedback.warn(f"skipping {show_name(entry.path)}: it is a socket, pipe or device")
+            continue
+        first = files.setdefault(name, entry)
+        if first.path != entry.path and not first.kind == entry.kind == FOLDER:
+            raise InputError(
+                show_name(f"both {first.path} and {entry.path} would arrive as {name}"),
+                "name the folder that holds them, or give each a destination of its own",
+            )
+    return files
+
+
+def _sources(files: Listing, typed: Sequence[str], tops: list[str]) -> Sources:
+    leaf = typed[0].rpartition("/")[2]
+    outright = len(typed) == len(tops) == 1 and (leaf == tops[0] or not re.search(r"[*?\[,]", leaf))
+    lone = outright and tops[0] in files and files[tops[0]].kind != FOLDER
+    return Sources(files, lone, "" in tops)
+
+
+def _require(pattern: str, where: str, found: dict[str, list[str]]) -> list[str]:
+    if not any(found.values()):
+        raise InputError(f"nothing matches {show_name(pattern)} on {where}")
+    if missing := [glob for glob, paths in found.items() if not paths and not patterns.has_wildcard(glob)]:
+        feedback.warn(f"{pattern} names files that are not on {where}:{show_names(missing, 5)}")
+    return [path for paths in found.values() for path in paths]
+
+
+def _match(glob: str, folder: str = "") -> list[str]:
+    """As bash with globstar: a wildcard matches no leading dot, and `**` follows no link."""
+    step, slash, rest = glob.partition("/")
+    if not patterns.has_wildcard(step):
+        names = [patterns.unescape(step)]
+    else:
+        try:
+            names = sorted(path.name for path in Path(folder).iterdir())
+        except OSError:
+            return []
+        names = [name for name in names if step.startswith(".") or not name.startswith(".")]
+        if step == "**" and rest:
+            deeper = (f"{folder}{name}/" for name in names if not Path(folder + name).is_symlink())
+            return _match(rest, folder) + [path for below in deeper for path in _match(glob, below)]
+        names = list(filter(patterns.compile_glob(step).fullmatch, names))
+    if rest:
+        return [path for name in names for path in _match(rest, f"{folder}{name}/")]
+    return [path for name in names if os.path.lexists(path := folder + name + slash)]
+
+
+def _words(glob: str) -> str:
+    """Two arguments for `pick`: the text as a path, and as a glob that the cluster's bash expands."""
+    glob = re.sub(r"(?<![^/])\*\*(?=/?$)", "*", glob)  # A folder brings all that is below it anyway.
+    if not re.search(r"[*?\[\\]", glob):
+        return shell.path(glob)
+    word = ""
+    for wild, run in groupby(patterns.tokens(glob), patterns.is_wild):
+        if wild:
+            word += "".join(token if len(token) == 1 else _set(token) for token in run)
+        else:
+            text = "".join("$$" if token == "\\$" else token[-1] for token in run)
+            word += shell.expandable(text, required=True) if word else shell.path(text)
+    return shell.path(glob.replace("\\$", "$$")) + " " + word
+
+
+def _set(token: str) -> str:
+    negated = token[1] in "!^"
+    members = re.findall(r"\[:[a-z]+:\]|\\?.", token[1 + negated : -1], flags=re.DOTALL)
+    quoted = (member if len(member) > 2 else shell.quote(member[-1]) for member in members)
+    return "[" + "!" * negated + "".join(quoted) + "]"
+
+
+def _name(path: str, glob: str) -> str:
+    """The name under which a picked path lands. The cluster can't answer with one that wasn't asked for."""
+    name, asked = path.rpartition("/")[2], glob.rpartition("/")[2]
+    if asked in ("", ".", ".."):
+        return ""
+    if name == ".":
+        name = ""
+    if "$" in asked or asked in ("~", name) or patterns.compile_glob(asked).fullmatch(name):
+        return name
+    raise HpckitError(show_name(f"asked for {glob}, the cluster offered {path}"))
+
+
+def _below(tops: dict[str, str], found: Iterable[Entry], exclude: Rules) -> Iterator[tuple[str, Entry]]:
+    for entry in found:
+        for top in (entry.path, *listing.parents(entry.path)):
+            name = (tops[top] + entry.path[len(top) :]).removeprefix("/") if top in tops else ""
+            if name and not listing.is_partial(name) and not exclude.covers(name, entry.kind == FOLDER):
+                yield name, entry
