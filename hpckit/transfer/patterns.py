@@ -76,7 +76,7 @@ def compile_glob(glob: str) -> re.Pattern[str]:
         middle = "".join(first("[^/]*", run) for run in runs[1:-1] if run)
         return runs[0] + middle + ("[^/]*" + runs[-1] if len(runs) > 1 else "")
 
-    *folders, leaf = glob.split("/")
+    *folders, leaf = "".join("/" if token == "\\/" else token for token in tokens(glob)).split("/")
     if leaf == "**":
         folders, leaf = [*folders, "**"], "?*"
     runs = [""]

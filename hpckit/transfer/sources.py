@@ -14,7 +14,7 @@ from hpckit import feedback, shell
 from hpckit.errors import HpckitError, InputError
 from hpckit.transfer import listing, patterns
 from hpckit.transfer.ignore import Rules
-from hpckit.transfer.listing import FOLDER, OTHER, WINDOWS, Entry, Listing
+from hpckit.transfer.listing import FOLDER, LINK, OTHER, WINDOWS, Entry, Listing
 from hpckit.transfer.remote import Remote
 from hpckit.transfer.wording import show_name, show_names
 
@@ -56,6 +56,21 @@ def there(remote: Remote, typed: Sequence[str], exclude: Rules) -> Sources:
         tops |= {path: _name(path, glob) for glob, paths in found.items() for path in paths}
     files = merge(_below(tops, listing.records(b"\0".join(fields)), exclude))
     return _sources(files, typed, list(tops.values()))
+
+
+def self_contained(path: Path, name: str, around: tuple[Path, ...] = ()) -> Listing:
+    """A file or folder under `name`, with what its links lead to wherever that lies outside it."""
+    top = path.resolve()
+    files = merge(listing.scan(str(top), name, Rules()))
+    for below, link in list(files.items()):
+        if link.kind != LINK or not (target := Path(os.path.realpath(link.path))).exists():
+            continue
+        if target.is_relative_to(top):
+            inside = os.path.relpath(target, Path(link.path).parent)
+            files[below] = link._replace(link=inside.replace(os.sep, "/"))
+        elif not any(tree.is_relative_to(target) for tree in (top, *around)):
+            files |= self_contained(target, below, (top, *around))
+    return files
 
 
 def rules(typed: Iterable[str]) -> Rules:
