@@ -3,7 +3,7 @@
 from hpckit.transports.base import Process, Reply, Stream, Transport
 from hpckit.transports.settings import Ssh
 
-__all__ = ["Process", "Reply", "Ssh", "Stream", "Transport", "connect"]
+__all__ = ["Process", "Reply", "Ssh", "Stream", "Transport", "connect", "login", "logout"]
 
 
 def connect(ssh: Ssh | None, *, bulk: bool = False) -> Transport:
@@ -15,4 +15,21 @@ def connect(ssh: Ssh | None, *, bulk: bool = False) -> Transport:
         from hpckit.transports.local import Local
 
         return Local()
-    raise NotImplementedError
+    from hpckit.transports.remote import Cluster
+
+    return Cluster(ssh, bulk=bulk)
+
+
+def login(ssh: Ssh) -> bool:
+    """Open a connection that outlives this process. `False` if one was held already."""
+    from hpckit.transports.remote import Cluster
+
+    with Cluster(ssh, hold=True) as cluster:
+        return cluster.log_in()
+
+
+def logout(ssh: Ssh) -> bool:
+    """End what `login` opened. `False` if nothing was held."""
+    from hpckit.transports import held
+
+    return held.Slot(ssh).release()

@@ -71,7 +71,7 @@ def run_in_foreground(command: Sequence[str], **options: Any) -> int:
 
 
 class _Wire(Pipes):
-    def failure(self, stderr: str, *, began: bool) -> HpckitError | None:
+    def failure(self, *, began: bool) -> HpckitError | None:
         return UnreachableError("hpckit hung up on its own command") if self.closed else None
 
 

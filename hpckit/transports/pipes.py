@@ -5,23 +5,22 @@ import os
 import selectors
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
 _POSIX = os.name == "posix"
 _RECHECK_SECONDS = 0.5
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # These cost nothing to make.
 
 
 class Pipes:
-    def __init__(
-        self, command: Sequence[str], *, cwd: Path | None = None, env: Mapping[str, str] | None = None
-    ) -> None:
+    def __init__(self, command: Sequence[str], *, cwd: Path | None = None, detach: bool = True) -> None:
         # In a session of its own, Ctrl-C reaches only hpckit, which decides what becomes of the child.
         pipe = subprocess.PIPE
         self.child = subprocess.Popen(
-            command, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, cwd=cwd, env=env, start_new_session=True
+            command, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, cwd=cwd, start_new_session=detach
         )
         self._stdin, self._stdout, self._stderr = (
             _End(cast(io.FileIO, file)) for file in (self.child.stdin, self.child.stdout, self.child.stderr)
@@ -84,6 +83,6 @@ class _End:
 
     def _wait(self, event: int) -> None:
         # Closing a descriptor doesn't wake a thread that polls it, hence the time limit.
-        with suppress(OSError, ValueError), selectors.DefaultSelector() as selector:
+        with suppress(OSError, ValueError), _Selector() as selector:
             selector.register(self._file, event)
             selector.select(_RECHECK_SECONDS)

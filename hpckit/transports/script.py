@@ -10,6 +10,7 @@ import io
 import os
 import re
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, TYPE_CHECKING, Protocol
 
@@ -54,7 +55,7 @@ class Wire(Protocol):
     def close(self) -> None:
         """Hang up, and wake any thread that waits on the streams."""
 
-    def failure(self, stderr: str, /, *, began: bool) -> HpckitError | None:
+    def failure(self, *, began: bool) -> HpckitError | None:
         """Wait for the command's end, and say what went wrong with the way there, if anything."""
 
 
@@ -67,10 +68,11 @@ def encode(script: str) -> bytes:
 class Script:
     """A `Process` on a wire that runs one of the commands above."""
 
-    def __init__(self, wire: Wire, text: bytes) -> None:
-        mark = f"hpckit:{os.urandom(8).hex()}"
+    def __init__(self, wire: Wire, text: bytes, relay: Callable[[bytes], None] | None = None) -> None:
+        """`relay` is given the script's stderr as it comes, and `wait` then returns none."""
+        mark = f"@hpckit:{os.urandom(8).hex()}"
         self._wire, self._mark = wire, mark.encode()
-        self._stderr = bytearray()
+        self._stderr, self._relay = bytearray(), relay
         self.stdin: IO[bytes] = _Buffer(_Input(wire), _CHUNK)
         self.stdout: IO[bytes] = io.BufferedReader(_Output(wire, self._mark), _CHUNK)
         self._collector = threading.Thread(target=self._collect_stderr, daemon=True)
@@ -84,7 +86,7 @@ class Script:
         own, _, last = rest.partition(self._mark)
         ending = re.match(rb" (\d+)\.", last)
         said = (rest if began else noise).decode(errors="replace")
-        if error := self._wire.failure(said, began=bool(began)):
+        if error := self._wire.failure(began=bool(began)):
             raise error
         if ending:
             return int(ending[1]), own.decode(errors="replace")
@@ -102,7 +104,17 @@ class Script:
     def _collect_stderr(self) -> None:
         while chunk := self._wire.recv_stderr(_CHUNK):
             self._stderr += chunk
-            if len(self._stderr) > 2 * _STDERR_KEPT:
+            if self._relay and self._mark in self._stderr:
+                start = self._stderr.index(self._mark) + len(self._mark)
+                # Keep back whatever may yet turn out to be the closing mark.
+                end = self._stderr.find(self._mark[:1], start)
+                while end >= 0 and not self._mark.startswith(self._stderr[end : end + len(self._mark)]):
+                    end = self._stderr.find(self._mark[:1], end + 1)
+                own = slice(start, None if end < 0 else end)
+                with suppress(OSError):
+                    self._relay(bytes(self._stderr[own]))
+                del self._stderr[own]
+            elif len(self._stderr) > 2 * _STDERR_KEPT:
                 start = self._stderr.find(self._mark)
                 del self._stderr[0 if start < 0 else start + len(self._mark) : -_STDERR_KEPT]
 

@@ -1,0 +1,20 @@
+"""The program that ssh runs to ask a question. It hands it to the hpckit that started that ssh."""
+
+import os
+import signal
+import socket
+import sys
+
+if __name__ == "__main__":
+    reply = b""
+    try:
+        with socket.socket(socket.AF_UNIX) as line:
+            line.connect(os.environ["HPCKIT_ASKPASS_SOCKET"])
+            line.sendall(os.fsencode(os.environ.get("SSH_ASKPASS_PROMPT", "") + "\0" + sys.argv[1]))
+            line.shutdown(socket.SHUT_WR)
+            reply = line.makefile("rb").read()
+    finally:
+        # Left without an answer, ssh would send empty passwords, and those count as failed logins.
+        if not reply:
+            os.killpg(0, signal.SIGTERM)
+    sys.stdout.buffer.write(reply)

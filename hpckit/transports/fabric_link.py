@@ -1,0 +1,254 @@
+"""A connection made by Fabric, with the checks that Fabric leaves out."""
+
+import logging
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+import fabric
+import paramiko
+
+from hpckit import feedback
+from hpckit.errors import HpckitError, UnreachableError
+from hpckit.transports import dialling, fabric_terminal
+from hpckit.transports.auth import Login
+from hpckit.transports.base import Stream
+from hpckit.transports.known_hosts import KnownHosts
+from hpckit.transports.link import (
+    CHECK_NETWORK,
+    CHECK_SERVER,
+    MISSED_BEATS,
+    BusyError,
+    Link,
+    LostError,
+    beat_seconds,
+)
+from hpckit.transports.prompts import Prompter
+from hpckit.transports.route import Hop
+from hpckit.transports.script import Wire
+
+# Its thread logs a traceback for every failure, which Python would print for want of a handler.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+
+_WINDOW = 8 << 20  # What may be in flight towards us: 160 MB/s at 50 ms.
+_PACKET = 128 << 10
+_PIECE = 32_500  # Wrapped for a jump host, this still fits one of sshd's 32 KiB packets.
+_BROKEN = (OSError, EOFError, paramiko.SSHException)
+
+
+class FabricLink:
+    def __init__(self, hop: Hop, stream: Stream, prompter: Prompter, timeout_seconds: int) -> None:
+        self.name = hop.address.name
+        self.gateways: list[Link] = []  # Jump hosts that serve only this link.
+        self._timeout = timeout_seconds
+        self._line = _Line(stream)
+        began = time.monotonic()
+        try:
+            self._transport = self._open(hop, prompter)
+        except BaseException as error:
+            self._line.close()
+            if not isinstance(error, _BROKEN):
+                raise
+            said = stream.last_words() if isinstance(stream, dialling.Proxy) else ""
+            raise self._explain(error, hop, said, time.monotonic() - began) from None
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    @property
+    def alive(self) -> bool:
+        return self._transport.is_active() and not self._line.cut.is_set()
+
+    def session(self, command: str, *, x11: bool = False) -> Wire:
+        channel = self._session(x11)
+        # `exec_command` would spend a round trip on waiting for sshd's consent.
+        request = paramiko.Message().add_byte(paramiko.common.cMSG_CHANNEL_REQUEST)
+        request.add_int(channel.remote_chanid).add_string("exec").add_boolean(True).add_string(command)
+        with suppress(*_BROKEN):
+            self._transport._send_user_message(request)  # type: ignore[attr-defined]
+        return _Channel(channel, self)
+
+    def terminal(self, command: str, *, x11: bool) -> int:
+        with self._session(x11) as channel, suppress(*_BROKEN):
+            status = fabric_terminal.run(channel, command)
+            if status >= 0 or self.alive:
+                return status % 256
+        raise (
+            LostError(self.name) if not self.alive else HpckitError(f"{self.name} refuses to open a terminal")
+        )
+
+    def open_port(self, host: str, port: int) -> Stream:
+        try:
+            origin = ("127.0.0.1", 0)
+            channel = self._transport.open_channel(
+                "direct-tcpip", (host, port), origin, timeout=self._timeout
+            )
+        except _BROKEN as error:
+            if not self.alive:
+                raise LostError(self.name) from None
+            forbidden = (
+                getattr(error, "code", None) == paramiko.common.OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED
+            )
+            verb = "forbids forwarding to" if forbidden else "can't connect to"
+            raise ConnectionError(f"{self.name} {verb} {host}:{port}") from None
+        return _Channel(channel, self)
+
+    def close(self) -> None:
+        self._line.close()
+        for gateway in self.gateways:
+            gateway.close()
+
+    def _open(self, hop: Hop, prompter: Prompter) -> paramiko.Transport:
+        known, login = KnownHosts(hop), Login(hop, prompter, self._timeout)
+
+        class Tuned(paramiko.Transport):
+            # GCM needs no separate MAC, which Paramiko computes slowly.
+            _preferred_ciphers = tuple(
+                sorted(paramiko.Transport._preferred_ciphers, key=lambda name: "gcm" not in name)  # type: ignore[attr-defined]
+            )
+
+            @property
+            def preferred_keys(self) -> list[str]:
+                return known.rank(super().preferred_keys)
+
+        class Verify(paramiko.MissingHostKeyPolicy):
+            """The client is given no keys, so every host's is missing, and comes here."""
+
+            def missing_host_key(self, client: object, hostname: str, key: paramiko.PKey) -> None:
+                certificate = key.public_blob.key_blob if key.public_blob else None
+                login.may_ask &= known.check(key.get_name(), key.asbytes(), certificate, prompter)
+
+        def make(line: Any, **options: Any) -> paramiko.Transport:
+            return Tuned(line, default_window_size=_WINDOW, default_max_packet_size=_PACKET, **options)
+
+        self._connection = fabric.Connection(
+            hop.host,
+            user=hop.user,
+            port=hop.port,
+            config=fabric.Config(lazy=True),  # Reads no file: `hop` has ssh's own reading of ssh_config.
+            connect_timeout=self._timeout,
+            connect_kwargs={
+                "sock": self._line,
+                "transport_factory": make,
+                "auth_strategy": login,
+                "banner_timeout": self._timeout,
+            },
+        )
+        self._connection.client.set_missing_host_key_policy(Verify())
+        self._connection.open()
+        transport: paramiko.Transport = self._connection.transport
+        return transport
+
+    def _explain(self, error: BaseException, hop: Hop, said: str, seconds: float) -> HpckitError:
+        problem = f"can't reach {dialling.describe(hop)}"
+        if said:
+            return UnreachableError(f"{problem}: its ProxyCommand says: {said}", CHECK_NETWORK)
+        if isinstance(error, paramiko.ssh_exception.IncompatiblePeer):
+            return UnreachableError(f"{problem}: {error}", "set `transport: openssh` in the profile")
+        if seconds >= self._timeout and not self._line.ended:
+            return UnreachableError(f"{problem}: no answer in {self._timeout} s", CHECK_NETWORK)
+        return UnreachableError(f"{problem}: it closed the connection before the login", CHECK_SERVER)
+
+    def _session(self, x11: bool) -> paramiko.Channel:
+        try:
+            channel = self._transport.open_session()  # `_watch` sets the time limit.
+        except _BROKEN:
+            raise BusyError(self.name) if self.alive else LostError(self.name) from None
+        if x11 and not fabric_terminal.forward_x11(channel):
+            feedback.warn(f"{self.name} refuses to forward X11")
+            return self._session(False)  # Paramiko closes a channel whose request failed.
+        return channel
+
+    def _watch(self) -> None:
+        # Counting beats, not seconds, so that a suspended process doesn't wake to find itself late.
+        missed = 0
+        while missed <= MISSED_BEATS and not self._line.cut.wait(beat_seconds(self._timeout)):
+            missed, self._line.heard = 0 if self._line.heard else missed + 1, False
+            if missed == 1:
+                threading.Thread(target=self._ping, daemon=True).start()  # A send may block.
+        self.close()
+
+    def _ping(self) -> None:
+        with suppress(*_BROKEN):
+            self._transport.global_request("keepalive@openssh.com")
+
+
+class _Line:
+    """What Paramiko takes for a socket. It reads ahead, as Paramiko asks for each header by itself."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._ahead = memoryview(b"")
+        self.cut = threading.Event()
+        self.heard = self.ended = self._closed = False
+
+    def recv(self, size: int) -> bytes:
+        if not self._ahead:
+            self._ahead = memoryview(b"" if self._closed else self._stream.recv(1 << 18))
+            self.heard, self.ended = True, not self._ahead and not self._closed
+        data, self._ahead = self._ahead[:size], self._ahead[size:]
+        return bytes(data)
+
+    def send(self, data: bytes) -> int:
+        self._stream.sendall(data)
+        return len(data)
+
+    def settimeout(self, seconds: float) -> None:
+        """Paramiko polls only to see if it was closed, and `close` wakes it."""
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self.cut.set()
+            if isinstance(self._stream, socket.socket):
+                with suppress(OSError):
+                    self._stream.shutdown(socket.SHUT_RDWR)
+            self._stream.close()
+
+
+class _Channel:
+    """A `Wire` for a session, and a `Stream` for a port."""
+
+    def __init__(self, channel: paramiko.Channel, link: FabricLink) -> None:
+        self._channel, self._link = channel, link
+        self._hung_up = False
+
+    def recv(self, size: int) -> bytes:
+        try:
+            return self._channel.recv(size)
+        except _BROKEN:
+            return b""
+
+    def recv_stderr(self, size: int) -> bytes:
+        try:
+            return self._channel.recv_stderr(size)
+        except _BROKEN:
+            return b""
+
+    def sendall(self, data: bytes) -> None:
+        sent = 0
+        while sent < len(data):
+            count = 0
+            with suppress(*_BROKEN):
+                count = self._channel.send(data[sent : sent + _PIECE])
+            if not count:
+                raise BrokenPipeError(f"the stream to {self._link.name} is closed")
+            sent += count
+
+    def send_eof(self) -> None:
+        with suppress(*_BROKEN):
+            self._channel.shutdown_write()
+
+    def shutdown(self, how: int) -> None:
+        self.send_eof() if how == socket.SHUT_WR else self.close()
+
+    def close(self) -> None:
+        self._hung_up = True
+        with suppress(*_BROKEN):
+            self._channel.close()
+
+    def failure(self, *, began: bool) -> HpckitError | None:
+        # sshd sends end-of-file after the last byte of both streams. A broken link sends none.
+        if self._channel.eof_received or (self._link.alive and not self._hung_up and not began):
+            return None
+        return LostError(self._link.name)

@@ -1,0 +1,53 @@
+"""One live SSH connection, whoever holds it, and the ways in which getting one fails."""
+
+from typing import Protocol
+
+from hpckit.errors import UnreachableError
+from hpckit.transports.base import Stream
+from hpckit.transports.script import Wire
+
+# A link is probed after one quiet beat, and given up when this many more have passed in silence.
+MISSED_BEATS = 4
+
+CHECK_NETWORK = "check your network, and the VPN if the site needs one"
+CHECK_NAME = "check the name, and the VPN if the site needs one"
+CHECK_KEY = "check the user name, and that the site has your public key"
+CHECK_SERVER = "the host may be down or turning connections away; check the port, or try again soon"
+
+
+class Link(Protocol):
+    name: str
+
+    @property
+    def alive(self) -> bool: ...
+
+    def session(self, command: str, *, x11: bool = False) -> Wire:
+        """Raises `BusyError` or `LostError`, and then the command has not started."""
+
+    def terminal(self, command: str, *, x11: bool) -> int:
+        """Run a command on a remote terminal that is joined to ours."""
+
+    def open_port(self, host: str, port: int) -> Stream: ...
+    def close(self) -> None: ...
+
+
+class RefusedError(UnreachableError):
+    """A host answered, but the login failed. Another login node would say the same."""
+
+
+class LostError(UnreachableError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"lost the connection to {name}", CHECK_NETWORK)
+
+
+class BusyError(UnreachableError):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} allows no more sessions on this connection (sshd's MaxSessions)",
+            "end some of the commands that are running, such as `logs -f` or `shell`",
+        )
+
+
+def beat_seconds(timeout_seconds: int) -> int:
+    """So that a silent link is given up after about half of the time-out."""
+    return max(1, timeout_seconds // (2 * (MISSED_BEATS + 1)))

@@ -1,0 +1,207 @@
+"""Starting an OpenSSH master. Its questions come to us, so a password is asked once for all hops."""
+
+import os
+import re
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from hpckit import feedback, folders, shell
+from hpckit.errors import HpckitError, InputError, UnreachableError
+from hpckit.transports import dialling, held, link, route
+from hpckit.transports.link import RefusedError
+from hpckit.transports.mux import Master
+from hpckit.transports.prompts import Prompter
+from hpckit.transports.route import Hop
+from hpckit.transports.settings import Ssh
+
+_LINGER_SECONDS = 10  # How long one command's master outlives that command, should it be killed.
+_APPROVAL_SECONDS = 120
+_ASKPASS = '#!/bin/sh\nexec "$HPCKIT_ASKPASS_PYTHON" -I -S "$HPCKIT_ASKPASS_SCRIPT" "$@"\n'
+_SERVER_QUESTION = re.compile(r"\((\S+)@(\S+)\) (.*)|(\S+)@(\S+)'s (password: )", re.DOTALL)
+_CAUSES = (
+    ("IDENTIFICATION HAS CHANGED", RefusedError, "someone may be intercepting the connection; ask the site"),
+    ("Host key verification failed", RefusedError, "check the host's key, and add it to known_hosts"),
+    ("Permission denied|Too many authentication", RefusedError, link.CHECK_KEY),
+    ("Could not resolve|not known", UnreachableError, link.CHECK_NAME),
+    ("timed out|No route|is unreachable", UnreachableError, link.CHECK_NETWORK),
+    ("", UnreachableError, link.CHECK_SERVER),
+)
+_CHATTER = re.compile(
+    r"@|.*(UNKNOWN port 65535|kex_exchange_identification|stdio forwarding failed|try again)"
+)
+
+
+def start(
+    ssh: Ssh, hop: Hop, prompter: Prompter, *, gateway: Master | None, slot: held.Slot | None
+) -> Master:
+    """Log in. With a `slot` the master stays until it has been idle; without, it ends with its link."""
+    if os.name != "posix":
+        raise InputError("ssh on Windows can't share a connection", "use `transport: fabric`, or work in WSL")
+    path = slot.socket if slot else held.folder() / os.urandom(8).hex()
+    path.unlink(missing_ok=True)  # What a killed master left.
+    jumps = [] if gateway else route.jumps(ssh, hop)
+    options = {
+        "ControlMaster": "yes",
+        "ControlPath": '"{}"'.format(str(path).replace("%", "%%")),
+        "ControlPersist": ssh.idle_seconds if slot else _LINGER_SECONDS,
+        "ServerAliveInterval": link.beat_seconds(ssh.timeout_seconds),
+        "ServerAliveCountMax": link.MISSED_BEATS,
+        "ClearAllForwardings": "yes",
+        "RemoteCommand": "none",
+        "ForwardX11": "yes",  # Lets a later session ask for it. Nothing is forwarded until one does.
+        "LogLevel": "INFO",
+    }
+    arguments = [f"-o{name}={value}" for name, value in options.items()]
+    if gateway:
+        arguments += _behind(gateway, hop)
+    elif ssh.jump:
+        arguments += ["-J", ",".join(str(jump.address) for jump in jumps[-len(ssh.jump) :])]
+    command = ["ssh", "-f", "-N", "-T", *route.config_arguments(ssh), *arguments, *hop.address.arguments()]
+    _Attempt(hop, jumps, prompter, ssh.timeout_seconds * (1 + len(jumps))).run(command)
+    try:
+        master = Master(str(path), hop.address.name, ssh.timeout_seconds)
+    except OSError:
+        raise link.LostError(hop.address.name) from None
+    master.disposable = slot is None
+    if slot:
+        slot.keep(master.name)
+    return master
+
+
+def _behind(gateway: Master, hop: Hop) -> list[str]:
+    # The inner ProxyCommand stops ssh from dialling by itself if the gateway's master is gone.
+    rider = ["ssh", "-F", os.devnull, "-S", gateway.path.replace("%", "%%"), "-oProxyCommand=false"]
+    proxy = shell.join([*rider, "-W", f"[{hop.host}]:{hop.port}", "gateway"]).replace("%", "%%")
+    files = [
+        f'-o{option}="{name}"'
+        for option in ("identityfile", "certificatefile")
+        for name in hop.options.get(option, [])
+        if hop.path(name).exists()
+    ]
+    return [f"-oProxyCommand={proxy}", *files]
+
+
+class _Attempt:
+    def __init__(self, hop: Hop, jumps: Sequence[Hop], prompter: Prompter, timeout_seconds: int) -> None:
+        self._hop, self._jumps, self._prompter, self._timeout = hop, jumps, prompter, timeout_seconds
+        self._shown = 0
+
+    def run(self, command: Sequence[str]) -> None:
+        with (
+            tempfile.TemporaryDirectory(dir=held.folder()) as folder,
+            tempfile.TemporaryFile("a+b", dir=folder) as self._log,
+            socket.socket(socket.AF_UNIX) as questions,
+        ):
+            questions.bind(f"{folder}/ask")
+            questions.listen()
+            child = _spawn(command, self._log, questions.getsockname())
+            try:
+                self._attend(child, questions)
+            finally:
+                if child.poll() != 0:
+                    with suppress(OSError):
+                        os.killpg(child.pid, signal.SIGTERM)
+                    child.wait()
+            said = self._news()
+        if child.returncode:
+            raise self._explain(said)
+        for added in re.findall(r"Warning: (Permanently added .*)", said):
+            feedback.warn(added.strip())
+
+    def _attend(self, child: "subprocess.Popen[bytes]", questions: socket.socket) -> None:
+        # ssh's ConnectTimeout would run on while the user types the jump host's password.
+        deadline = time.monotonic() + self._timeout
+        while child.poll() is None:
+            if select.select([questions], [], [], 0.005)[0]:
+                with questions.accept()[0] as line, line.makefile("rb") as text:
+                    kind, _, question = text.read().decode(errors="replace").partition("\0")
+                    answer = self._answer(kind, question)
+                    with suppress(OSError):
+                        line.sendall(answer.encode() + b"\n")
+                deadline = time.monotonic() + max(self._timeout, _APPROVAL_SECONDS)
+            elif time.monotonic() > deadline:
+                raise UnreachableError(f"{self._problem}: no answer in {self._timeout} s", link.CHECK_NETWORK)
+
+    def _answer(self, kind: str, question: str) -> str:
+        if kind == "none":  # Such as "touch your security key".
+            feedback.note(question)
+            return ""
+        if match := _SERVER_QUESTION.fullmatch(question):
+            user, host, text = (group for group in match.groups() if group is not None)
+            return self._prompter.answer(
+                text.replace("password: ", "Password: "), user=user, host=host, preamble=self._news()
+            )
+        host = re.search(r"authenticity of host '([^ ']+)", question)
+        try:
+            echo = "(yes/no" in question or "type 'yes'" in question
+            return self._prompter.ask(self._news() + question, host=self._hop.address.name, echo=echo)
+        except RefusedError:
+            if not host:
+                raise
+            raise RefusedError(
+                f"the host key of {host[1]} is not known",
+                "connect once from a terminal, to check and accept it",
+            ) from None
+
+    def _news(self) -> str:
+        """What ssh has printed since last time: banners, a second factor's instructions, errors."""
+        news = os.pread(self._log.fileno(), 1 << 16, self._shown)
+        self._shown += len(news)
+        return news.decode(errors="replace").replace("\r", "")
+
+    @property
+    def _problem(self) -> str:
+        through = ", ".join(dialling.describe(jump) for jump in self._jumps)
+        return f"can't reach {dialling.describe(self._hop)}" + (f" through {through}" if through else "")
+
+    def _explain(self, said: str) -> HpckitError:
+        kind, fix = next((kind, fix) for pattern, kind, fix in _CAUSES if re.search(pattern, said))
+        if kind is RefusedError:
+            for host in re.findall(r"@(\S+): Permission denied", said):
+                self._prompter.forget(host)
+        lines = [line for line in said.splitlines() if line.strip() and line.isprintable()]
+        telling = [line for line in lines if not _CHATTER.match(line)] or lines
+        return kind(f"{self._problem}: " + "\n  ".join(telling[-5:] or ["ssh failed"]), fix)
+
+
+def _spawn(command: Sequence[str], log: IO[bytes], questions: str) -> "subprocess.Popen[bytes]":
+    environment = {
+        "DISPLAY": "none",  # Before 8.4, ssh runs SSH_ASKPASS only if this is set.
+        **os.environ,
+        "SSH_ASKPASS": str(_askpass()),
+        "SSH_ASKPASS_REQUIRE": "force",
+        "HPCKIT_ASKPASS_PYTHON": sys.executable,
+        "HPCKIT_ASKPASS_SCRIPT": str(Path(__file__).with_name("askpass.py")),
+        "HPCKIT_ASKPASS_SOCKET": questions,
+    }
+    try:
+        # With a session and streams of their own, ssh and its jump hosts' outlive our terminal and pipes.
+        null = subprocess.DEVNULL
+        return subprocess.Popen(
+            command, stdin=null, stdout=null, stderr=log, cwd="/", env=environment, start_new_session=True
+        )
+    except FileNotFoundError:
+        raise HpckitError("this machine has no ssh", "install OpenSSH, or use `transport: fabric`") from None
+
+
+def _askpass() -> Path:
+    program = folders.cache() / "askpass"  # /tmp is often mounted noexec.
+    try:
+        if not os.access(program, os.X_OK) or program.read_text() != _ASKPASS:
+            program.parent.mkdir(parents=True, exist_ok=True)
+            draft = program.with_suffix(f".{os.urandom(4).hex()}")
+            draft.write_text(_ASKPASS)
+            draft.chmod(0o700)
+            draft.replace(program)
+    except OSError as error:
+        raise HpckitError(f"can't write {program}: {error.strerror}") from None
+    return program
