@@ -1,0 +1,1 @@
+if ($?TESTCLUSTER_NOISY) echo "Loading your settings from .tcshrc"

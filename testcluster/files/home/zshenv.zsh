@@ -1,0 +1,3 @@
+if [[ -n ${TESTCLUSTER_NOISY-} ]]; then
+  echo "Loading your settings from .zshenv"
+fi

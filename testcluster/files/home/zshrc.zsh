@@ -1,0 +1,1 @@
+# Without this file an interactive zsh opens its set-up wizard.
