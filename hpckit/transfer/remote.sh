@@ -123,3 +123,18 @@ digests() {
   command -v sha256sum >/dev/null || tool=(shasum -a 256)
   printf '%s\0' "$@" | xargs -0 "${tool[@]}" --
 }
+
+# new_version STORE ORIGIN VERSION NAME: a folder for this version, which starts as a copy of the last.
+# Replies with its path.
+new_version() {
+  local home=$1/$2
+  [[ $home == /* ]] || home=$PWD/$home
+  local folder=$home/$3 last=$home/latest/$4
+  if [[ ! -d $folder ]]; then
+    (umask 077 && mkdir -p -- "$folder") || return
+    # Whatever this fails to copy is uploaded instead.
+    cp -al -- "$last" "$folder/" 2>/dev/null || cp -an -- "$last" "$folder/" 2>/dev/null
+  fi
+  # Its time tells a clean-up that it is about to be used.
+  touch -- "$folder" && ln -sfn -- "$3" "$home/latest" && printf '%s' "$folder"
+}
