@@ -3,6 +3,7 @@
 from testcluster.cluster import TestCluster
 from testcluster.errors import ClusterError
 from testcluster.link import Link
+from testcluster.lsf_site import LsfSite
 from testcluster.sshd import Host
 
-__all__ = ["ClusterError", "Host", "Link", "TestCluster"]
+__all__ = ["ClusterError", "Host", "Link", "LsfSite", "TestCluster"]

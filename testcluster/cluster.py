@@ -4,6 +4,7 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from testcluster.account import Account
 from testcluster.client import Client
@@ -11,6 +12,8 @@ from testcluster.daemons import Daemons, listening
 from testcluster.errors import ClusterError
 from testcluster.folder import prepare_folder
 from testcluster.link import Link
+from testcluster.lsf.site import Settings
+from testcluster.lsf_site import LsfSite
 from testcluster.modules import PORTABLE_NAMES, write_modules
 from testcluster.packages import program
 from testcluster.processes import MEMBER
@@ -177,6 +180,10 @@ class TestCluster:
         }
         self._write_clients()
         return self._client.profile(name)
+
+    def add_lsf(self, name: str = "lsf-test", **settings: Any) -> LsfSite:
+        """Start the LSF stand-in, with a login host and a profile called `name`. See `lsf.site.Settings`."""
+        return LsfSite(self, name, Settings(**settings))
 
     def link(self, rtt_ms: float = 0, *, to: str = "jump") -> Link:
         """A proxy in front of a host, with an ssh_config and profiles that lead through it."""

@@ -123,3 +123,31 @@ def test_slurm_gives_out_gpus_survives_a_pause_and_stops_with_its_jobs():
         pids = [int(pid) for pid in (cluster.home / "pids").read_text().split()]
         assert all(map(processes.identity, pids))
     assert not any(map(processes.identity, pids))
+
+
+@pytest.fixture(scope="module")
+def flavours(site):
+    return {flavour: site.add_lsf(flavour, flavour=flavour) for flavour in ("lsf10", "openlava")}
+
+
+@pytest.mark.parametrize(
+    ("flavour", "options", "complaint"),
+    [
+        ("lsf10", "-q nope", "nope: No such queue"),
+        ("lsf10", "-W 1:00:00", "1:00:00: Bad RUNLIMIT specification"),
+        ("lsf10", "-w 'done(999)'", "999: No matching job found"),
+        ("lsf10", "-J 'a[0-2]'", "Job array index error"),
+        ("openlava", "-M 1G", "1G: MEMLIMT value should be a positive integer"),
+        ("openlava", "-R 'span[hosts=1]' -R 'rusage[mem=1]'", "the -R option was used more than once.\n"),
+    ],
+)
+def test_the_lsf_stand_in_refuses_what_lsf_refuses(flavours, flavour, options, complaint):
+    refused = flavours[flavour].run(f"bsub {options} true")
+    assert refused.returncode == 255
+    assert refused.stderr.endswith(f"{complaint}. Job not submitted.\n")
+
+
+def test_the_lsf_stand_in_runs_an_interactive_job_on_a_terminal(flavours):
+    session = flavours["lsf10"].run("bsub -Is sh", input="tty; exit 4\n")
+    assert "/dev/pts/" in session.stdout
+    assert session.returncode == 4
