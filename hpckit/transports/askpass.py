@@ -9,8 +9,9 @@ if __name__ == "__main__":
     reply = b""
     try:
         with socket.socket(socket.AF_UNIX) as line:
-            line.connect(os.environ["HPCKIT_ASKPASS_SOCKET"])
-            line.sendall(os.fsencode(os.environ.get("SSH_ASKPASS_PROMPT", "") + "\0" + sys.argv[1]))
+            line.connect(os.environ["HPCKIT_SSH_FOLDER"] + "/ask")
+            fields = (str(os.getppid()), os.environ.get("SSH_ASKPASS_PROMPT", ""), sys.argv[1])
+            line.sendall(os.fsencode("\0".join(fields)))
             line.shutdown(socket.SHUT_WR)
             reply = line.makefile("rb").read()
     finally:

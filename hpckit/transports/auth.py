@@ -13,8 +13,8 @@ import paramiko
 from paramiko import Message, common
 
 from hpckit.transports import keys
-from hpckit.transports.link import CHECK_KEY, RefusedError
-from hpckit.transports.prompts import Prompter
+from hpckit.transports.link import APPROVAL_SECONDS, CHECK_KEY, RefusedError
+from hpckit.transports.prompts import Prompter, Server
 from hpckit.transports.route import Hop
 
 _SWITCHES = {
@@ -25,7 +25,6 @@ _SWITCHES = {
 _SUCCESS, _FAILURE = common.MSG_USERAUTH_SUCCESS, common.MSG_USERAUTH_FAILURE
 _ACCEPT, _BANNER = common.MSG_SERVICE_ACCEPT, common.MSG_USERAUTH_BANNER
 _MORE = 60  # By method: "that key would do", "here are questions" or "change your password".
-_APPROVAL_SECONDS = 120  # A second factor may wait for a tap on a phone.
 
 
 class Login:
@@ -34,6 +33,7 @@ class Login:
     def __init__(self, hop: Hop, prompter: Prompter, timeout_seconds: float) -> None:
         self.may_ask = not hop.allows("batchmode", False)
         self._hop, self._prompter, self._timeout = hop, prompter, timeout_seconds
+        self._server = Server(hop.user, hop.host, str(hop.port))
         self._replies: queue.SimpleQueue[tuple[int, Message] | None] = queue.SimpleQueue()
         self._handler_table = {
             kind: partial(self._deliver, kind) for kind in (_ACCEPT, _BANNER, _SUCCESS, _FAILURE, _MORE)
@@ -117,7 +117,7 @@ class Login:
                 questions = [(reply.get_text(), reply.get_boolean()) for _ in range(reply.get_int())]
                 answers = [self._answer(question, echo) for question, echo in questions]
                 self._send(common.MSG_USERAUTH_INFO_RESPONSE, len(answers), *answers)
-                asked, reply = True, self._reply(_APPROVAL_SECONDS)
+                asked, reply = True, self._reply(APPROVAL_SECONDS)
             if not asked:
                 yield True
                 return
@@ -128,17 +128,16 @@ class Login:
         for _ in range(int(self._hop.get("numberofpasswordprompts", "3"))):
             self._request("password", False, self._answer("Password: ", False))
             self._tried.append("a password")
-            if self._reply(_APPROVAL_SECONDS):
+            if self._reply(APPROVAL_SECONDS):
                 raise RefusedError(f"your password on {self._hop.host} has expired", "change it with ssh")
             yield True
 
     def _answer(self, question: str, echo: bool) -> str:
         preamble, self._banner = self._banner, ""
-        hop = self._hop
-        return self._prompter.answer(question, user=hop.user, host=hop.host, echo=echo, preamble=preamble)
+        return self._prompter.answer(question, self._server, echo=echo, preamble=preamble)
 
     def _refusal(self) -> RefusedError:
-        self._prompter.forget(self._hop.host)
+        self._prompter.forget(self._server)
         tried = ", ".join(dict.fromkeys(self._tried)) or "nothing, as no key was found"
         problem = f"{self._hop.address.name} refused the login of {self._hop.user}"
         fix = (

@@ -13,7 +13,10 @@ from hpckit.errors import HpckitError
 from hpckit.transports.mux import Master
 from hpckit.transports.settings import Ssh
 
-_LONGEST_FOLDER = 50  # macOS allows a socket 104 bytes; our names take 35, and ssh adds 17.
+SHARED_PLACE = Path(
+    "/tmp"
+)  # Not $TMPDIR or $XDG_RUNTIME_DIR: a terminal, cron and an editor differ on those.
+LONGEST_FOLDER = 50  # macOS allows a socket 104 bytes; our names take 35, and ssh adds 17.
 
 
 class Slot:
@@ -80,11 +83,10 @@ class Slot:
 
 def folder() -> Path:
     """A folder that only this user can enter, with a path short enough for sockets."""
-    # Not $TMPDIR or $XDG_RUNTIME_DIR: they differ between a terminal, cron and an editor.
-    first = Path(f"/tmp/hpckit-{os.getuid()}")
+    first = SHARED_PLACE / f"hpckit-{os.getuid()}"
     for path in (first, folders.state() / "ssh"):
         with suppress(OSError):
-            if len(os.fsencode(path)) <= _LONGEST_FOLDER:
+            if len(os.fsencode(path)) <= LONGEST_FOLDER:
                 path.mkdir(mode=0o700, parents=True, exist_ok=True)
                 found = path.lstat()
                 if stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077:

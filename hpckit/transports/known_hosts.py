@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hpckit import feedback
-from hpckit.transports.link import RefusedError
+from hpckit.transports.link import CHECK_HOST_KEY, RefusedError
 from hpckit.transports.prompts import Prompter
 from hpckit.transports.route import Hop
 
@@ -100,7 +100,7 @@ class KnownHosts:
         try:
             answer = prompter.ask(question, host=self._name, echo=True).strip()
         except RefusedError:
-            raise RefusedError(unknown, "connect once from a terminal, to check and accept it") from None
+            raise RefusedError(unknown, CHECK_HOST_KEY) from None
         if answer.lower() != "yes" and answer != fingerprint:
             raise RefusedError(unknown, "answer `yes` if the site publishes the same fingerprint")
 

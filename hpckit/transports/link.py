@@ -8,7 +8,9 @@ from hpckit.transports.script import Wire
 
 # A link is probed after one quiet beat, and given up when this many more have passed in silence.
 MISSED_BEATS = 4
+APPROVAL_SECONDS = 120  # A second factor may wait for a tap on a phone.
 
+CHECK_HOST_KEY = "connect once from a terminal, to check and accept it"
 CHECK_NETWORK = "check your network, and the VPN if the site needs one"
 CHECK_NAME = "check the name, and the VPN if the site needs one"
 CHECK_KEY = "check the user name, and that the site has your public key"

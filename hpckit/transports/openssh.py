@@ -19,18 +19,24 @@ from hpckit.errors import HpckitError, InputError, UnreachableError
 from hpckit.transports import dialling, held, link, route
 from hpckit.transports.link import RefusedError
 from hpckit.transports.mux import Master
-from hpckit.transports.prompts import Prompter
+from hpckit.transports.prompts import Prompter, Server
 from hpckit.transports.route import Hop
 from hpckit.transports.settings import Ssh
 
 _LINGER_SECONDS = 10  # How long one command's master outlives that command, should it be killed.
-_APPROVAL_SECONDS = 120
-_ASKPASS = '#!/bin/sh\nexec "$HPCKIT_ASKPASS_PYTHON" -I -S "$HPCKIT_ASKPASS_SCRIPT" "$@"\n'
-_SERVER_QUESTION = re.compile(r"\((\S+)@(\S+)\) (.*)|(\S+)@(\S+)'s (password: )", re.DOTALL)
+_ASKPASS = 'exec "$HPCKIT_SSH_PYTHON" -I -S "$HPCKIT_SSH_ASKPASS" "$@"'
+# Under ControlPersist ssh discards what its jump hosts say. It starts them with $SHELL, so this keeps it.
+_PROXY_SHELL = 'exec "$HPCKIT_SSH_SHELL" "$@" 2>>"$HPCKIT_SSH_FOLDER/log"'
+_DENIED = "Permission denied|Too many authentication"
+_SERVER_QUESTION = re.compile(r"\((\S+)@(\S+)\) (.*)|(\S+)@(\S+)'s password: ", re.DOTALL)
 _CAUSES = (
     ("IDENTIFICATION HAS CHANGED", RefusedError, "someone may be intercepting the connection; ask the site"),
-    ("Host key verification failed", RefusedError, "check the host's key, and add it to known_hosts"),
-    ("Permission denied|Too many authentication", RefusedError, link.CHECK_KEY),
+    (
+        "Host key verification failed",
+        RefusedError,
+        "check the host key with the site, and add it to known_hosts",
+    ),
+    (_DENIED, RefusedError, link.CHECK_KEY),
     ("Could not resolve|not known", UnreachableError, link.CHECK_NAME),
     ("timed out|No route|is unreachable", UnreachableError, link.CHECK_NETWORK),
     ("", UnreachableError, link.CHECK_SERVER),
@@ -93,17 +99,18 @@ def _behind(gateway: Master, hop: Hop) -> list[str]:
 class _Attempt:
     def __init__(self, hop: Hop, jumps: Sequence[Hop], prompter: Prompter, timeout_seconds: int) -> None:
         self._hop, self._jumps, self._prompter, self._timeout = hop, jumps, prompter, timeout_seconds
-        self._shown = 0
+        self._servers: dict[str, Server] = {}  # By the id of the ssh process that talks to each.
 
     def run(self, command: Sequence[str]) -> None:
         with (
             tempfile.TemporaryDirectory(dir=held.folder()) as folder,
-            tempfile.TemporaryFile("a+b", dir=folder) as self._log,
+            Path(folder, "log").open("ab") as log,
+            Path(folder, "log").open("rb") as self._log,
             socket.socket(socket.AF_UNIX) as questions,
         ):
             questions.bind(f"{folder}/ask")
             questions.listen()
-            child = _spawn(command, self._log, questions.getsockname())
+            child = _spawn(command, log, folder)
             try:
                 self._attend(child, questions)
             finally:
@@ -113,6 +120,8 @@ class _Attempt:
                     child.wait()
             said = self._news()
         if child.returncode:
+            if self._servers and re.search(_DENIED, said):
+                self._prompter.forget(list(self._servers.values())[-1])
             raise self._explain(said)
         for added in re.findall(r"Warning: (Permanently added .*)", said):
             feedback.warn(added.strip())
@@ -123,40 +132,36 @@ class _Attempt:
         while child.poll() is None:
             if select.select([questions], [], [], 0.005)[0]:
                 with questions.accept()[0] as line, line.makefile("rb") as text:
-                    kind, _, question = text.read().decode(errors="replace").partition("\0")
-                    answer = self._answer(kind, question)
+                    answer = self._answer(*text.read().decode(errors="replace").split("\0"))
                     with suppress(OSError):
                         line.sendall(answer.encode() + b"\n")
-                deadline = time.monotonic() + max(self._timeout, _APPROVAL_SECONDS)
+                deadline = time.monotonic() + max(self._timeout, link.APPROVAL_SECONDS)
             elif time.monotonic() > deadline:
                 raise UnreachableError(f"{self._problem}: no answer in {self._timeout} s", link.CHECK_NETWORK)
 
-    def _answer(self, kind: str, question: str) -> str:
+    def _answer(self, asker: str = "", kind: str = "none", question: str = "") -> str:
         if kind == "none":  # Such as "touch your security key".
-            feedback.note(question)
+            feedback.warn(question)
             return ""
         if match := _SERVER_QUESTION.fullmatch(question):
-            user, host, text = (group for group in match.groups() if group is not None)
-            return self._prompter.answer(
-                text.replace("password: ", "Password: "), user=user, host=host, preamble=self._news()
-            )
-        host = re.search(r"authenticity of host '([^ ']+)", question)
+            user, host, text = match[1] or match[4], match[2] or match[5], match[3] or "Password: "
+            server = Server(user, host, f"{self._hop.address} {len(self._servers)}")
+            return self._prompter.answer(text, self._servers.setdefault(asker, server), preamble=self._news())
         try:
             echo = "(yes/no" in question or "type 'yes'" in question
             return self._prompter.ask(self._news() + question, host=self._hop.address.name, echo=echo)
         except RefusedError:
-            if not host:
-                raise
-            raise RefusedError(
-                f"the host key of {host[1]} is not known",
-                "connect once from a terminal, to check and accept it",
-            ) from None
+            if question.startswith("Enter passphrase"):
+                return ""  # ssh then goes on to the next key.
+            if stranger := re.search(r"authenticity of host '([^ ']+)", question):
+                raise RefusedError(
+                    f"the host key of {stranger[1]} is not known", link.CHECK_HOST_KEY
+                ) from None
+            raise
 
     def _news(self) -> str:
         """What ssh has printed since last time: banners, a second factor's instructions, errors."""
-        news = os.pread(self._log.fileno(), 1 << 16, self._shown)
-        self._shown += len(news)
-        return news.decode(errors="replace").replace("\r", "")
+        return self._log.read().decode(errors="replace").replace("\r", "")
 
     @property
     def _problem(self) -> str:
@@ -165,23 +170,22 @@ class _Attempt:
 
     def _explain(self, said: str) -> HpckitError:
         kind, fix = next((kind, fix) for pattern, kind, fix in _CAUSES if re.search(pattern, said))
-        if kind is RefusedError:
-            for host in re.findall(r"@(\S+): Permission denied", said):
-                self._prompter.forget(host)
-        lines = [line for line in said.splitlines() if line.strip() and line.isprintable()]
+        lines = [line.strip() for line in said.splitlines() if line.strip() and line.isprintable()]
         telling = [line for line in lines if not _CHATTER.match(line)] or lines
         return kind(f"{self._problem}: " + "\n  ".join(telling[-5:] or ["ssh failed"]), fix)
 
 
-def _spawn(command: Sequence[str], log: IO[bytes], questions: str) -> "subprocess.Popen[bytes]":
+def _spawn(command: Sequence[str], log: IO[bytes], folder: str) -> "subprocess.Popen[bytes]":
     environment = {
         "DISPLAY": "none",  # Before 8.4, ssh runs SSH_ASKPASS only if this is set.
         **os.environ,
-        "SSH_ASKPASS": str(_askpass()),
+        "SSH_ASKPASS": _program("askpass", _ASKPASS),
         "SSH_ASKPASS_REQUIRE": "force",
-        "HPCKIT_ASKPASS_PYTHON": sys.executable,
-        "HPCKIT_ASKPASS_SCRIPT": str(Path(__file__).with_name("askpass.py")),
-        "HPCKIT_ASKPASS_SOCKET": questions,
+        "SHELL": _program("proxy-shell", _PROXY_SHELL),
+        "HPCKIT_SSH_SHELL": os.environ.get("SHELL") or "/bin/sh",
+        "HPCKIT_SSH_PYTHON": sys.executable,
+        "HPCKIT_SSH_ASKPASS": str(Path(__file__).with_name("askpass.py")),
+        "HPCKIT_SSH_FOLDER": folder,
     }
     try:
         # With a session and streams of their own, ssh and its jump hosts' outlive our terminal and pipes.
@@ -193,15 +197,15 @@ def _spawn(command: Sequence[str], log: IO[bytes], questions: str) -> "subproces
         raise HpckitError("this machine has no ssh", "install OpenSSH, or use `transport: fabric`") from None
 
 
-def _askpass() -> Path:
-    program = folders.cache() / "askpass"  # /tmp is often mounted noexec.
+def _program(name: str, line: str) -> str:
+    program, text = folders.cache() / name, f"#!/bin/sh\n{line}\n"  # /tmp is often mounted noexec.
     try:
-        if not os.access(program, os.X_OK) or program.read_text() != _ASKPASS:
+        if not os.access(program, os.X_OK) or program.read_text() != text:
             program.parent.mkdir(parents=True, exist_ok=True)
             draft = program.with_suffix(f".{os.urandom(4).hex()}")
-            draft.write_text(_ASKPASS)
+            draft.write_text(text)
             draft.chmod(0o700)
             draft.replace(program)
     except OSError as error:
         raise HpckitError(f"can't write {program}: {error.strerror}") from None
-    return program
+    return str(program)

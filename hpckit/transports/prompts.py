@@ -10,6 +10,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from typing import NamedTuple
 
 from hpckit.transports.link import RefusedError
 from hpckit.transports.settings import Ssh
@@ -20,13 +21,19 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _turn = threading.RLock()  # One question at a time, whichever thread or cluster asks.
 
 
+class Server(NamedTuple):
+    user: str
+    host: str
+    which: str  # Tells apart the servers behind one name, as on the ports of a gateway.
+
+
 class Prompter:
     """Asks for one attempt to connect. `ready` holds questions back, and `silent` refuses them."""
 
     def __init__(self, ssh: Ssh, *, ready: threading.Event | None = None, silent: bool = False) -> None:
         self._ready, self._silent = ready, silent
         self._secrets = _secrets(ssh)
-        self._tried: set[tuple[str, str]] = set()
+        self._tried: set[tuple[Server, str]] = set()
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -47,32 +54,32 @@ class Prompter:
             )
         return answer
 
-    def answer(self, question: str, *, user: str, host: str, echo: bool = False, preamble: str = "") -> str:
+    def answer(self, question: str, server: Server, *, echo: bool = False, preamble: str = "") -> str:
         """Answer a server. A password that the user gave for this cluster is tried first, once."""
-        shown = f"{preamble}({user}@{host}) {question}"
+        shown = f"{preamble}({server.user}@{server.host}) {question}"
         if echo or not _PASSWORD.search(question) or _NOT_REUSABLE.search(question):
-            return self.ask(shown, host=host, echo=echo)
+            return self.ask(shown, host=server.host, echo=echo)
         with self.turn():
-            for key in (f"{user}@{host}", user):
+            for key in (server, server.user):
                 password = self._secrets.get(key)
-                if password is not None and (host, password) not in self._tried:
+                if password is not None and (server, password) not in self._tried:
                     break
             else:
-                password = self._secrets[user] = self.ask(shown, host=host)
-            self._secrets[f"{user}@{host}"] = password
-            self._tried.add((host, password))
+                self.forget(server)
+                password = self._secrets[server.user] = self.ask(shown, host=server.host)
+            self._secrets[server] = password
+            self._tried.add((server, password))
             return password
 
-    def forget(self, host: str) -> None:
+    def forget(self, server: Server) -> None:
         """After a refusal. Sending a wrong password at every retry would lock the account."""
-        with _turn:
-            for key, password in list(self._secrets.items()):
-                if (host, password) in self._tried:
-                    del self._secrets[key]
+        for key in (server, server.user):
+            if (server, self._secrets.get(key)) in self._tried:
+                self._secrets.pop(key, None)
 
 
 @cache
-def _secrets(ssh: Ssh) -> dict[str, str]:
+def _secrets(ssh: Ssh) -> dict[Server | str, str]:
     return {}
 
 

@@ -151,7 +151,7 @@ class Remote(Transport):
                 for spare in self._spares:
                     with suppress(BusyError, LostError):
                         return use(spare)
-                if waited > 3 * self._ssh.timeout_seconds:
+                if waited > 2 * self._ssh.timeout_seconds:
                     raise
                 time.sleep(pause)
                 waited, pause = waited + pause, min(2 * pause, 0.5)
