@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     from testcluster.cluster import TestCluster
 
+SCRIPTS = {"blaunch": "blaunch.sh", "node-shell": "node-shell.sh"}
+
 
 class LsfSite:
     def __init__(self, cluster: TestCluster, name: str, settings: site.Settings) -> None:
@@ -31,14 +33,14 @@ class LsfSite:
             Path(site.__file__).parent, folder / "lsf", ignore=shutil.ignore_patterns("__pycache__")
         )
         (folder / "bin").mkdir()
-        for command, file in {**dict.fromkeys(COMMANDS, "client.py"), "blaunch": "blaunch.sh"}.items():
+        for command, file in {**dict.fromkeys(COMMANDS, "client.py"), **SCRIPTS}.items():
             (folder / "lsf" / file).chmod(0o755)
             (folder / "bin" / command).symlink_to(folder / "lsf" / file)
         (folder / "spool").mkdir()
         cluster.account.own(folder / "spool")
         self.configure()
         # As with profile.lsf, only a login shell finds the commands.
-        env = {"TESTCLUSTER_PATH": str(folder / "bin"), "OMPI_MCA_plm_rsh_agent": "blaunch"}
+        env = {"TESTCLUSTER_PATH": str(folder / "bin"), "OMPI_MCA_plm_rsh_agent": "node-shell"}
         self.host = cluster.add_host(name, env=env)
         daemon = cluster.account.command(program("python3"), "-S", "-m", "lsf.daemon", folder)
         cluster.daemons.start(f"{name}-mbatchd", daemon, {"PYTHONPATH": str(folder), "USER": cluster.user})

@@ -130,7 +130,8 @@ class Execution:
         outcome = f"Exited with exit code {job.exit_code}." if job.exit_code else "Successfully completed."
         report = (
             f"Sender: LSF System <lsfadmin@{HOSTS[0]}>\nSubject: Job {job.id}: <{job.name}> "
-            f"{'Exited' if job.exit_code else 'Done'}\n\n{reason}{outcome}\n\nThe output (if any) follows:\n\n"
+            f"{'Exited' if job.exit_code else 'Done'}\n\n{reason}{outcome}\n\n"
+            "The output (if any) follows:\n\n"
         )
         for kind, flag in (("out", "-o"), ("err", "-e")):
             if pattern := submission.option(flag, f"{flag}o"):

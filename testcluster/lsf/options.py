@@ -10,7 +10,7 @@ Options = dict[str, list[str]]
 FLAGS = {"-B", "-H", "-I", "-Ip", "-Is", "-K", "-N", "-r", "-x"}
 VALUED = {"-a", "-b", "-c", "-e", "-E", "-i", "-J", "-Jd", "-L", "-m", "-M", "-n", "-o", "-P", "-q", "-R"}
 VALUED |= {"-sp", "-u", "-w", "-W"}
-LSF10_FLAGS = {"-rn", "-ti", "-XF"}
+LSF10_FLAGS = {"-Ne", "-rn", "-ti", "-XF"}
 LSF10_VALUED = {"-app", "-cwd", "-env", "-eo", "-g", "-G", "-gpu", "-oo", "-Q", "-sla", "-U", "-wa", "-wt"}
 
 
