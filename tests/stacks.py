@@ -4,6 +4,7 @@
 """
 
 import fcntl
+import functools
 import hashlib
 import os
 import shutil
@@ -15,8 +16,27 @@ ROOT = Path(__file__).resolve().parent.parent
 STACKS = ("horovod", "mpi4py")
 # Horovod's TensorFlow stops at Python 3.11, and the test cluster's user can't read a Python in someone's home.
 SYSTEM_PYTHON = "/usr/bin/python3"
+# Keeps Open MPI on loopback, and lets it run as root and on fewer cores than ranks.
+LOOPBACK_MPI = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_btl": "self,tcp",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+}
 
 
+def python(stack, ranks=1):
+    """The argv that starts the stack's Python on this machine. Several ranks need `LOOPBACK_MPI`."""
+    launcher = ["mpirun", "-np", str(ranks)] if ranks > 1 else []
+    return [*launcher, str(venv(stack) / "bin" / "python")]
+
+
+@functools.cache
 def venv(stack):
     """Return the folder of the stack's venv, first building it if the lock file's pins for it have changed."""
     cache = Path(os.environ.get("HPCKIT_TEST_CACHE") or "/var/tmp/hpckit-test-cache")
