@@ -22,3 +22,10 @@ class UnreachableError(HpckitError):
     """The cluster can't be reached, or the connection broke. Trying again may help."""
 
     exit_status = 75
+    maybe_sent = True
+
+
+class NoConnectionError(UnreachableError):
+    """No connection was made, so nothing can have happened on the other side."""
+
+    maybe_sent = False

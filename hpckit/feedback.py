@@ -23,6 +23,10 @@ class Listener:
     def progress(self, label: str, total_bytes: int) -> Iterator[Advance]:
         yield lambda count: None
 
+    @contextmanager
+    def pause(self) -> Iterator[None]:
+        yield
+
 
 _listener = Listener()
 
@@ -43,6 +47,11 @@ def warn(text: str) -> None:
 def confirm(question: str) -> bool:
     """Ask a yes-or-no question. With nobody to ask, the answer is no."""
     return _listener.confirm(question)
+
+
+def pause() -> AbstractContextManager[None]:
+    """Keep the screen still while a question is asked."""
+    return _listener.pause()
 
 
 def progress(label: str, total_bytes: int) -> AbstractContextManager[Advance]:

@@ -34,7 +34,8 @@ def expandable(text: str, *, required: bool = False) -> str:
     for match in _VARIABLE.finditer(text):
         name = match[1] or match[2]
         pieces.append(_inside_quotes(text[position : match.start()]))
-        pieces.append("\\$" if match[3] else f"${{{name}:?is not set}}" if required else f"${{{name}}}")
+        check = ":?is not set" if required and name != "HOME" else ""
+        pieces.append("\\$" if match[3] else f"${{{name}{check}}}")
         position = match.end()
     return '"' + "".join(pieces) + _inside_quotes(text[position:]) + '"'
 

@@ -1,0 +1,17 @@
+# shellcheck shell=bash disable=SC2034
+# What the supervisor assumes where a scheduler's own hooks, which follow these, say nothing else.
+
+batch=$1
+index=${2:-0}
+job_id=${3:--}
+host=${HOSTNAME%%.*}
+parent_patience=60 # Seconds for the verdicts of needed steps to show on this node.
+
+# Runs in the job's folder, before each point.
+on_start() { :; }
+
+# After a TERM that was no cancel of hpckit's: did the scheduler take the job's place away?
+was_preempted() { return 1; }
+
+# Run this job again with a new time limit. It returns only if it can't.
+requeue() { return 1; }

@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# Finds and ends a job's processes: those in its group, and those that left it but still carry its mark.
+
+# marked_processes MARK: MARK is a regex for the value of HPCKIT_TASK. A stranger that reuses a pid has none.
+marked_processes() {
+  [[ ! -d /proc/self ]] || printf '%s\n' /proc/[0-9]*/environ | xargs grep -slzxE "HPCKIT_TASK=$1" | cut -d / -f 3
+}
+
+# job_processes GROUP MARK
+job_processes() {
+  {
+    ps -A -o pid= -o pgid= -o stat= | awk -v group="$1" '$2 == group && $3 !~ /^Z/ { print $1 }'
+    marked_processes "$2"
+  } 2>/dev/null | sort -u
+}
+
+signal_processes() {
+  local signal=$1 pid
+  shift
+  for pid in $(job_processes "$@"); do kill "-$signal" "$pid" 2>/dev/null; done
+  return 0
+}
+
+# await_processes SECONDS GROUP MARK: give them that long to end, and kill what is left.
+await_processes() {
+  local deadline=$((SECONDS + $1)) _
+  shift
+  while [[ -n $(job_processes "$@") ]]; do
+    if ((SECONDS >= deadline)); then
+      for _ in 1 2 3; do signal_processes KILL "$@"; done # They may be forking.
+      return
+    fi
+    sleep 0.2
+  done
+}
+
+end_processes() {
+  [[ -n $(job_processes "$2" "$3") ]] || return 0
+  signal_processes TERM "$2" "$3"
+  await_processes "$@"
+}
+
+# signal_programs SIGNAL PID: signal PID or, if it is a shell, the programs that it is waiting for.
+signal_programs() {
+  local pid
+  for pid in $(ps -A -o pid= -o ppid= -o comm= | awk -v root="$2" '
+    { parent[$1] = $2; name = $3; sub(/.*\//, "", name) }
+    name ~ /^(bash|zsh|sh|dash|time|xvfb-run|starter.*|Apptainer.*)$/ || name ~ /\.sh$/ { is_shell[$1] = 1 }
+    name ~ /^(tee|Xvfb)$/ { is_helper[$1] = 1 }
+    END {
+      for (pid in parent) {
+        for (above = pid; above != root && above + 0 > 1 && is_shell[parent[above]]; ) above = parent[above]
+        if (above == root && !is_shell[pid] && !is_helper[pid]) print pid
+      }
+    }'); do kill "-$1" "$pid" 2>/dev/null; done
+}

@@ -1,0 +1,124 @@
+"""The `hpckit` command.
+
+Each command is a module here with a docstring, `EXAMPLES`, `configure(parser)` and `run(args)`. Only the
+one that is called gets imported. Words after `--` arrive as `args.rest`, if the module sets `TAKES_REST`.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+from types import ModuleType
+
+import hpckit
+from hpckit import feedback
+from hpckit.cli import terminal
+from hpckit.errors import HpckitError, InputError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import ArgumentParser
+
+COMMANDS = {
+    "Run": {
+        "submit": "Ship a job file's code and queue the job",
+        "run": "The same for one command, with no file",
+        "render": "Print a job's script, offline",
+        "resume": "Run whatever a run didn't complete, in the same folder",
+        "rerun": "Start a new run from the same frozen code",
+    },
+    "Track": {
+        "status": "Show the active and recent runs, or one in full",
+        "logs": "Print or follow a run's log",
+        "wait": "Wait for a run, and exit with its status",
+        "cancel": "End a run",
+        "why": "Explain why a run waits or failed, or what it used",
+        "results": "Join a sweep's params and metrics in one table",
+        "usage": "Add up core-hours and GPU-hours",
+    },
+    "Move files": {
+        "fetch": "Bring a run's outputs home",
+        "sync": "Copy files to or from a cluster",
+        "clean": "Free finished runs' folders and unused environments",
+    },
+    "Work live": {
+        "jupyter": "Open JupyterLab on a compute node",
+        "tensorboard": "Show runs in TensorBoard",
+        "shell": "Open a terminal inside a job",
+        "ide": "Get a node for VS Code or PyCharm",
+        "forward": "Tunnel to a port of a job",
+    },
+    "Set up": {
+        "init": "Write a first job file, or an example project",
+        "import": "Turn a batch script into a job file",
+        "clusters": "List, show, add and test cluster profiles",
+        "login": "Log in once and hold the connection",
+        "logout": "End a held connection",
+        "gpus": "Show which GPUs are free",
+        "schema": "Print the JSON Schema of job files or profiles",
+        "completion": "Print the completion script for your shell",
+    },
+}
+NAMES = [name for group in COMMANDS.values() for name in group]
+
+
+def main(argv: list[str] | None = None) -> int:
+    feedback.listen(terminal.Terminal())
+    try:
+        status = _dispatch(sys.argv[1:] if argv is None else argv)
+        sys.stdout.flush()
+    except HpckitError as error:
+        terminal.say(str(error))
+        return error.exit_status
+    except KeyboardInterrupt:
+        terminal.say("")
+        return 130
+    except BrokenPipeError:  # As in `hpckit logs | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        terminal.say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return 1
+    return status
+
+
+def command(name: str) -> ModuleType:
+    return import_module(f"hpckit.cli.{'import_' if name == 'import' else name}")
+
+
+def parser_of(name: str) -> ArgumentParser:
+    from hpckit.cli.options import Parser
+
+    module = command(name)
+    parser = Parser(f"hpckit {name}", module.__doc__, module.EXAMPLES)
+    module.configure(parser)
+    return parser
+
+
+def _dispatch(words: list[str]) -> int:
+    name, *words = words or ["--help"]
+    if name == "help" and words:
+        name, words = words[0], ["--help"]
+    if name in ("-h", "--help", "help", "--version"):
+        print(f"hpckit {hpckit.__version__}" if name == "--version" else _overview())
+        return 0
+    if name not in NAMES:
+        import difflib
+
+        guess = difflib.get_close_matches(name, NAMES, n=1)
+        raise InputError(f"hpckit has no command {name}", f"did you mean {guess[0]}?" if guess else "see hpckit --help")
+    rest: list[str] = []
+    if getattr(command(name), "TAKES_REST", False) and "--" in words:
+        words, rest = words[: words.index("--")], words[words.index("--") + 1 :]
+    args = parser_of(name).parse_intermixed_args(words)
+    args.rest = rest
+    return command(name).run(args) or 0
+
+
+def _overview() -> str:
+    lines = ["usage: hpckit COMMAND [options]", "", "One job file for every cluster that you can ssh into."]
+    for group, commands in COMMANDS.items():
+        lines += ["", f"{group}:", *(f"  {name:12} {summary}" for name, summary in commands.items())]
+    examples = ["  hpckit submit train.yaml --cluster rwth --follow", "  hpckit submit --help"]
+    return "\n".join([*lines, "", "examples:", *examples])

@@ -1,0 +1,80 @@
+"""The flags that several commands share."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from typing import NoReturn
+
+from hpckit.errors import InputError
+
+_SHORTCUTS = {
+    "gpus": ("resources.gpus", "N", "GPUs in all"),
+    "gpu-type": ("resources.gpu_type", "MODEL", "the GPU model"),
+    "nodes": ("resources.nodes", "N", "nodes"),
+    "cpus": ("resources.cpus_per_task", "N", "CPU cores for each task"),
+    "memory": ("resources.memory", "SIZE", "memory on each node, such as 32G"),
+    "time": ("resources.time", "T", "the time limit, such as 90m"),
+    "partition": ("resources.partition", "P", "the partition, queue or pool"),
+    "account": ("resources.account", "A", "the account that pays"),
+}
+
+
+class Parser(ArgumentParser):
+    def __init__(self, prog: str, description: str | None, examples: Sequence[str]) -> None:
+        epilog = "examples:\n" + "\n".join(f"  {example}" for example in examples)
+        # An abbreviated flag would stop working as soon as another one began the same way.
+        super().__init__(
+            prog,
+            None,
+            description,
+            epilog.replace("%", "%%"),
+            formatter_class=RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{self.prog}: {message}", f"see {self.prog} --help")
+
+
+def add_cluster(parser: ArgumentParser) -> None:
+    parser.add_argument("-c", "--cluster", metavar="C", help="a profile's name or path")
+
+
+def add_run(parser: ArgumentParser) -> None:
+    text = "an id, the start of one, a job's name or a scheduler's id; RUN/STEP/POINT for a part (default: the latest)"
+    parser.add_argument("run", nargs="?", metavar="RUN", help=text)
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_set(parser: ArgumentParser) -> None:
+    text = "override a key of the job, such as resources.time=2h or params.lr=0.01"
+    parser.add_argument("--set", action="append", default=[], type=_assignment, metavar="KEY=VALUE", help=text)
+
+
+def add_resources(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("resources")
+    for flag, (key, metavar, text) in _SHORTCUTS.items():
+        group.add_argument(f"--{flag}", dest=key, metavar=metavar, help=text)
+
+
+def overrides(args: Namespace) -> dict[str, object]:
+    """What `--set` and the resource flags ask for, by dotted key."""
+    flags = {key: getattr(args, key, None) for key, _, _ in _SHORTCUTS.values()}
+    return {key: value for key, value in flags.items() if value is not None} | dict(args.set)
+
+
+def count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise ArgumentTypeError(f"{text} is not a whole number")
+    return int(text)
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key.strip() and equals):
+        raise ArgumentTypeError(f"{text} is not KEY=VALUE")
+    return key.strip(), value

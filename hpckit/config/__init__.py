@@ -1,0 +1,1 @@
+"""Job files and profiles: YAML in, frozen and validated values out."""

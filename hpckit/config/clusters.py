@@ -1,0 +1,133 @@
+"""Finds profiles by name or path, and follows `extends`.
+
+The project's own folder is never searched, since a profile can run commands on this machine.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from hpckit import folders
+from hpckit.config import document, layers, schema
+from hpckit.config.document import Where
+from hpckit.config.job import SCHEDULERS
+from hpckit.config.profile import PROFILE, Profile
+from hpckit.config.schema import Problems, Tree
+from hpckit.errors import InputError
+
+_SUFFIXES = (".yaml", ".yml")
+
+
+def own_folder() -> Path:
+    return folders.config() / "clusters"
+
+
+def search_path() -> list[Path]:
+    listed = [Path(entry) for entry in os.environ.get("HPCKIT_CLUSTER_PATH", "").split(os.pathsep) if entry]
+    return [own_folder(), *listed, folders.bundled("clusters")]
+
+
+def available() -> dict[str, Path]:
+    """Each name, with the file that it stands for."""
+    found: dict[str, Path] = {}
+    for folder in search_path():
+        for path in sorted(path for suffix in _SUFFIXES for path in folder.glob(f"*{suffix}")):
+            found.setdefault(path.stem, path)
+    return found
+
+
+def is_built_in(path: Path) -> bool:
+    return path.parent == folders.bundled("clusters")
+
+
+def default() -> str | None:
+    """The cluster for a job that names none."""
+    if chosen := os.environ.get("HPCKIT_CLUSTER"):
+        return chosen
+    if _default_file().is_file():
+        return document.read_text(_default_file()).strip()
+    return "local" if all(map(is_built_in, available().values())) else None
+
+
+def set_default(name: str) -> None:
+    load(name)
+    _default_file().parent.mkdir(parents=True, exist_ok=True)
+    _default_file().write_text(f"{Path(name).absolute() if _is_path(name) else name}\n", encoding="utf-8")
+
+
+def load(cluster: str | os.PathLike[str] | None) -> Profile:
+    """The profile with this name or path, or else the default one."""
+    name = os.fspath(cluster) if cluster else default()
+    if not name:
+        own = ", ".join(name for name, path in available().items() if not is_built_in(path))
+        raise InputError(
+            f"no cluster is chosen; you have {own} and local",
+            "pass --cluster, or run: hpckit clusters default NAME",
+        )
+    problems = Problems()
+    chain = [Path(name).expanduser() if _is_path(name) else _locate(name, [], "")]
+    tree = _read(chain[-1], problems)
+    while parent := schema.find(tree, "extends"):
+        chain.append(_locate(parent.value, chain, f"{parent.where}: extends: "))
+        del tree["extends"]
+        tree = _extend(_read(chain[-1], problems), tree)
+    if not problems.found and not schema.find(tree, "scheduler"):
+        problems.add(Where(str(chain[0])), "scheduler", "is missing", f"add one of {', '.join(SCHEDULERS)}")
+    if not problems.found and (stray := schema.find(tree, "ssh")) and not schema.find(tree, "ssh.host"):
+        problems.add(stray.where, "ssh", "has no host", "add one, or write `ssh: null` for this machine")
+    problems.check()
+    return _build(tree, list(dict.fromkeys(path.stem for path in reversed(chain))))
+
+
+def freeze(profile: Profile) -> str:
+    """The profile as a run remembers it."""
+    return json.dumps({"lineage": profile.lineage, "profile": schema.dump(profile.tree)})
+
+
+@cache
+def thaw(frozen: str) -> Profile:
+    stored = json.loads(frozen)
+    tree = schema.load(PROFILE, stored["profile"], Where(f"profile {stored['lineage'][-1]}"))
+    return _build(tree, stored["lineage"])
+
+
+def _build(tree: Tree, lineage: list[str]) -> Profile:
+    profile: Profile = PROFILE.build(tree)
+    return replace(profile, name=lineage[-1], lineage=tuple(lineage), tree=tree)
+
+
+def _read(path: Path, problems: Problems) -> Tree:
+    return schema.read(PROFILE, document.read(path), problems)
+
+
+def _extend(base: Tree, own: Tree) -> Tree:
+    merged = schema.merge(base, own)
+    if base.get("defaults") and own.get("defaults"):
+        merged["defaults"] = layers.stack([base["defaults"], own["defaults"]])
+    return merged
+
+
+def _locate(name: str, seen: list[Path], context: str) -> Path:
+    """The first file of that name that is not yet in the chain: so `rwth.yaml` may extend `rwth`."""
+    used = {path.resolve() for path in seen}
+    paths = [folder / f"{name}{suffix}" for folder in search_path() for suffix in _SUFFIXES]
+    existing = [path for path in paths if path.is_file()]
+    if fresh := [path for path in existing if path.resolve() not in used]:
+        return fresh[0]
+    if existing:
+        raise InputError(f"{context}{name} ends up extending itself", "remove one of the `extends` lines")
+    guess = schema.nearest(name.lower(), available())
+    fix = f"did you mean {guess}?" if guess else f"see `hpckit clusters list`, or write {paths[0]}"
+    raise InputError(f"{context}there is no cluster called {name}", fix)
+
+
+def _is_path(name: str) -> bool:
+    return "/" in name or os.sep in name or name.endswith(_SUFFIXES)
+
+
+def _default_file() -> Path:
+    return folders.config() / "default-cluster"

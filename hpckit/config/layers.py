@@ -1,0 +1,69 @@
+"""The layers that a job is made of, and how a stronger one overrides a weaker."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from hpckit.config import document, schema
+from hpckit.config.document import Mapping, Node, Scalar, Where
+from hpckit.config.job import OVERRIDES
+from hpckit.config.kinds import TEXT
+from hpckit.config.schema import Kind, Leaf, Problems, Table, Tree
+from hpckit.errors import InputError
+
+# Two ways to ask for one thing. Across layers, the stronger displaces the weaker.
+RIVALS = (
+    ("resources.gpus", "resources.gpus_per_node"),
+    ("resources.memory", "resources.memory_per_cpu"),
+    ("resources.tasks", "resources.tasks_per_node"),
+    ("environment.venv", "environment.conda"),
+    ("environment.venv", "environment.container"),
+    ("environment.venv", "environment.install"),
+    ("environment.conda", "environment.container"),
+    ("environment.container", "environment.install"),
+    ("environment.install.requirements", "environment.install.project"),
+    ("sweep", "array"),
+)
+
+
+def stack(layers: Iterable[Tree]) -> Tree:
+    """One tree from many, the weakest first."""
+    merged: Tree = {}
+    for layer in layers:
+        for pair in RIVALS:
+            for given, rival in (pair, pair[::-1]):
+                if schema.find(layer, given) and schema.find(merged, rival):
+                    merged = schema.merge(merged, _unset(rival))
+        merged = schema.merge(merged, layer)
+    return merged
+
+
+def from_flag(dotted: str, value: object, problems: Problems) -> Tree:
+    """The layer that `--set dotted=value` stands for."""
+    where = Where("--set")
+    names, kind = _split(dotted)
+    node: Node = Scalar(value, where, value == "null") if isinstance(value, str) else document.from_data(value, where)
+    if isinstance(value, str) and kind is not TEXT and value.startswith(("[", "{")):
+        with suppress(InputError):  # Then it is text, such as the command `[ -f x ] || make`.
+            node = document.from_data(document.to_data(document.parse(value, where)), where)
+    for name in reversed(names):
+        node = Mapping([(Scalar(name, where), node)], where)
+    return schema.read(OVERRIDES, node, problems)
+
+
+def _split(dotted: str) -> tuple[list[str], Kind | None]:
+    """The keys in a dotted name. One that the user chose may hold dots itself: `inputs.vae.h5`."""
+    names: list[str] = []
+    kind: Kind | None = OVERRIDES
+    while dotted:
+        whole = isinstance(kind, Table) and isinstance(kind.values, Leaf)
+        name, _, dotted = (dotted, "", "") if whole else dotted.partition(".")
+        names.append(name)
+        kind = kind.child(name) if kind else None
+    return names, kind
+
+
+def _unset(dotted: str) -> Tree:
+    name, _, rest = dotted.partition(".")
+    return {name: _unset(rest) if rest else None}

@@ -1,0 +1,8 @@
+"""A profile's `determined` section."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class DeterminedOptions:
+    pass

@@ -1,0 +1,68 @@
+"""What is wrong with a step on any cluster: keys that clash, or that would have no effect."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from hpckit.config import schema
+from hpckit.config.layers import RIVALS
+from hpckit.config.schema import Tree
+from hpckit.config.units import MAX_POINTS
+from hpckit.plan.steps import Objection, Step
+
+
+def objections(step: Step, tree: Tree) -> Iterator[Objection]:
+    if not step.command:
+        yield Objection("command", "is missing", "add one, such as `command: python train.py`")
+    for first, second in RIVALS:
+        # sbatch takes --ntasks with --ntasks-per-node.
+        if first != "resources.tasks" and schema.find(tree, first) and schema.find(tree, second):
+            yield Objection(second, f"can't stand together with {first}", "keep one of the two")
+    if step.launcher_args and step.launcher == "none":
+        yield Objection("launcher_args", "there is no launcher to take them", "set launcher", warning=True)
+    if step.resources.gpu_type and not step.resources.total_gpus:
+        yield Objection("resources.gpu_type", "the job asks for no GPU", "set resources.gpus", warning=True)
+    if step.notify.email and not step.notify.when:
+        yield Objection("notify", "doesn't say when to send mail", "add `when: [end, fail]`")
+    for name in set(step.environment.secrets) & {*step.params, *step.environment.variables}:
+        yield Objection("environment.secrets", f"{name} is also given in the clear", "keep it as a secret only")
+    yield from _of_many_jobs(step, tree)
+    yield from _of_warning(step)
+
+
+def _of_many_jobs(step: Step, tree: Tree) -> Iterator[Objection]:
+    if step.points_per_job > 1 and not step.sweep:
+        yield Objection("points_per_job", "has no effect without a sweep", "add one, or delete this", warning=True)
+    if not step.sweep:
+        return
+    if step.sweep.size > MAX_POINTS:
+        yield Objection("sweep", f"has more than the {MAX_POINTS:,} points that one run can hold", "use fewer values")
+    for name in step.sweep.names:
+        param = schema.find(tree, f"params.{name}")
+        if param and param.where.source == "--set" and step.sweep.grid:
+            yield Objection(f"params.{name}", "the sweep sets it", f"use --set sweep.{name}=VALUE")
+        if not param and any(name not in point for point in step.sweep.chosen):
+            yield Objection("sweep", f"some points have no {name}", "give it in each, or a default under params")
+
+
+def _of_warning(step: Step) -> Iterator[Objection]:
+    time = step.resources.time
+    for key in ("max_requeues", "stop_signal", "stop_notice"):
+        if getattr(step, key) and not time:
+            yield Objection(key, "needs a time limit to count from", "set resources.time")
+    if time and step.stop_notice and step.stop_notice >= time:
+        yield Objection("stop_notice", f"{step.stop_notice} leaves nothing of the {time} limit", "shorten it")
+
+
+def unused_arguments(steps: Sequence[Step], args: Sequence[str]) -> Sequence[str]:
+    """The trailing arguments that no step would ever read."""
+    used = 0
+    for step in steps:
+        if isinstance(step.command, tuple):
+            return ()
+        text = "\n".join([*step.environment.setup, step.command, *step.environment.after])
+        if re.search(r"\$\{?[@*]|\$\{!|\b(shift|getopts)\b|\bfor +\w+ *[;\n]", text):
+            return ()
+        used = max(used, 0, *(int(a or b) for a, b in re.findall(r"\$(?:(\d)|\{(\d{1,6}))", text)))
+    return args[used:]

@@ -1,0 +1,100 @@
+"""Merges a request's layers into steps, and refuses what the site can't honour."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from hpckit import shell
+from hpckit.config import layers, schema
+from hpckit.config.document import Where
+from hpckit.config.job import Overrides
+from hpckit.config.profile import Profile
+from hpckit.config.request import Request
+from hpckit.config.schema import Problems, Section, Tree
+from hpckit.errors import InputError
+from hpckit.plan import checks, sizing
+from hpckit.plan.steps import ONLY_STEP, Objection, Plan, Step
+
+_STEP = Section(Step)
+_WHOLE = Section(Overrides)
+
+
+def make_plan(request: Request, site_objections: Callable[[Step, Profile], Iterable[Objection]]) -> Plan:
+    """`site_objections` says what the site's scheduler has against a step."""
+    profile = request.profile
+    site_setup = schema.find(profile.defaults, "environment.setup")
+    defaults = schema.merge(profile.defaults, {"environment": {"setup": None}} if site_setup else {})
+    stack = [request.layers[0], defaults, *request.layers[1:]]
+    top = layers.stack(stack)
+    whole: Overrides = _WHOLE.build(top)
+    name, declared = whole.name or "job", whole.steps
+
+    problems, warnings = Problems(), Problems()
+    steps: dict[str, Step] = {}
+    for step_name in declared or [ONLY_STEP]:
+        tree = layers.stack(part for layer in stack for part in (layer, _entry(layer, step_name)))
+        step: Step = replace(
+            _STEP.build(tree),
+            name=step_name,
+            title=f"{name}.{step_name}" if declared else name,
+            args=request.args,
+            site_setup=(*profile.setup, *(site_setup.value if site_setup else ())),
+        )
+        objections = list(checks.objections(step, tree))
+        if not any(objection.key == "sweep" for objection in objections):  # Else it may be too large to count.
+            resources, excesses = sizing.size(step, profile)
+            step = replace(step, resources=resources, points_per_job=step.points_per_job if step.sweep else 1)
+            objections += [*excesses, *site_objections(step, profile), *_unknown_needs(step, list(declared))]
+        for key, problem, fix, warning in objections:
+            value = schema.find(tree, key)
+            where = value.where if value else Where(request.source)
+            own = declared and (not value or schema.find(declared[step_name], key) == value)
+            (warnings if warning else problems).add(where, f"steps.{step_name}.{key}" if own else key, problem, fix)
+        steps[step_name] = step
+    if unused := checks.unused_arguments(list(steps.values()), request.args):
+        problem = f"never uses the arguments {shell.join(unused)}"
+        command = schema.find(top, "command")
+        problems.add(command.where if command else Where(request.source), "command", problem, 'add "$@" to it')
+    problems.check()
+    _check_job_count(steps.values(), request)
+    return Plan(request, name, _in_order(steps, declared), whole.code, whole.inputs, tuple(warnings.found))
+
+
+def _entry(layer: Tree, step: str) -> Tree:
+    return (layer.get("steps") or {}).get(step) or {}
+
+
+def _unknown_needs(step: Step, names: list[str]) -> Iterator[Objection]:
+    for need in step.needs:
+        if need not in names:
+            guess = schema.nearest(need, names)
+            fix = f"did you mean {guess}?" if guess else f"the steps are {', '.join(names)}"
+            yield Objection("needs", f"there is no step called {need}", fix)
+
+
+def _in_order(steps: dict[str, Step], trees: dict[str, Tree]) -> tuple[Step, ...]:
+    if len(steps) == 1 and not any(step.needs for step in steps.values()):
+        return tuple(steps.values())
+    import graphlib
+
+    try:
+        order = graphlib.TopologicalSorter({name: step.needs for name, step in steps.items()}).static_order()
+        return tuple(steps[name] for name in order)
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        where = trees[cycle[0]]["needs"].where
+        raise InputError(f"{where}: the steps form a cycle: {' needs '.join(cycle)}", "remove one of these") from None
+
+
+def _check_job_count(steps: Iterable[Step], request: Request) -> None:
+    steps, most = list(steps), request.profile.max_jobs
+    count = sum(step.job_count for step in steps)
+    if not most or count <= most:
+        return
+    swept = [len(step.points) for step in steps if step.sweep]
+    room = most - sum(step.job_count for step in steps if not step.sweep) - max(len(swept) - 1, 0)
+    fix = f"set `points_per_job: {-(-sum(swept) // room)}`" if swept and room > 0 else "split it into several runs"
+    raise InputError(
+        f"{request.source}: {count:,} jobs are more than the {most} that {request.profile.name} takes", fix
+    )

@@ -1,0 +1,87 @@
+"""A plan, and the steps in it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hpckit.config.job import Code, StepSettings
+from hpckit.config.profile import Profile
+from hpckit.config.request import Request
+
+ONLY_STEP = "main"  # The step of a job that has no `steps`.
+
+
+class Objection(NamedTuple):
+    """Why a step can't run as written. A `warning` is shown, and doesn't stop it."""
+
+    key: str  # Dotted, such as resources.time. It gives the file and line.
+    problem: str
+    fix: str | None = None
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Step(StepSettings):
+    """Settings with every layer applied and the resources worked out."""
+
+    name: str = ONLY_STEP
+    title: str = ""  # The name that the scheduler shows.
+    args: tuple[str, ...] = ()
+    site_setup: tuple[str, ...] = ()
+
+    @property
+    def is_array(self) -> bool:
+        return bool(self.sweep or self.array)
+
+    @property
+    def points(self) -> Sequence[int]:
+        return self.array or range(self.sweep.size if self.sweep else 1)
+
+    @property
+    def job_count(self) -> int:
+        return -(-len(self.points) // self.points_per_job)
+
+    @property
+    def variable_names(self) -> list[str]:
+        """Every variable that the job file gives to the command."""
+        swept = self.sweep.names if self.sweep else []
+        return list(dict.fromkeys([*self.params, *swept, *self.environment.variables, *self.environment.secrets]))
+
+    @property
+    def workers_per_node(self) -> int:
+        """How many processes torchrun starts on each node."""
+        resources = self.resources
+        return resources.node_tasks if resources.node_tasks > 1 else resources.node_gpus or 1
+
+    @property
+    def threads(self) -> int | None:
+        """How many threads each rank has cores for, if the job says."""
+        if self.launcher == "torchrun" and self.resources.cpus_per_task:
+            return max(1, self.resources.node_cpus // self.workers_per_node)
+        return self.resources.cpus_per_task
+
+    @property
+    def notice_seconds(self) -> int:
+        """How long before its time limit the job is warned. 0: it isn't."""
+        if not (self.resources.time and (self.max_requeues or self.stop_signal or self.stop_notice)):
+            return 0
+        return self.stop_notice.seconds if self.stop_notice else max(1, min(300, self.resources.time.seconds // 5))
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    name: str
+    steps: tuple[Step, ...]  # Each stands after those that it needs.
+    code: Code
+    inputs: dict[str, str]
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def profile(self) -> Profile:
+        return self.request.profile
+
+    def step(self, name: str) -> Step:
+        return next(step for step in self.steps if step.name == name)

@@ -1,0 +1,1 @@
+"""The index of runs, and what users do with them. Nothing here knows which backend a run is on."""

@@ -1,0 +1,48 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from testcluster import TestCluster
+from tests import sites
+from tests.user import User
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+os.environ["NO_GCE_CHECK"] = "true"
+pytest.register_assert_rewrite("tests.sites")
+
+
+@pytest.fixture(autouse=True)
+def own_settings(tmp_path_factory, monkeypatch):
+    """No test sees or changes the settings, runs or SSH keys of whoever runs it."""
+    home = tmp_path_factory.mktemp("home")
+    for name in [name for name in os.environ if name.startswith(("HPCKIT_", "XDG_", "SSH_", "DET_"))]:
+        if name != "HPCKIT_TEST_CACHE":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    return home
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Real Slurm behind a jump host. Each pytest process has its own."""
+    sites.require(shutil.which("sbatch"), "Slurm is not installed")
+    with TestCluster.start() as started:
+        yield started
+
+
+@pytest.fixture
+def user(tmp_path, own_settings):
+    """Someone with a project folder and the `hpckit` command. Their jobs end with the test."""
+    with User(tmp_path / "project") as someone:
+        yield someone
+
+
+@pytest.fixture
+def slurm_user(user, cluster):
+    user.env["HPCKIT_CLUSTER"] = str(cluster.profile)
+    return user
