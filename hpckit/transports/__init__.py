@@ -15,14 +15,14 @@ def connect(ssh: Ssh | None, *, bulk: bool = False) -> Transport:
         from hpckit.transports.local import Local
 
         return Local()
-    from hpckit.transports.remote import Cluster
+    from hpckit.transports.cluster import Cluster
 
     return Cluster(ssh, bulk=bulk)
 
 
 def login(ssh: Ssh) -> bool:
     """Open a connection that outlives this process. `False` if one was held already."""
-    from hpckit.transports.remote import Cluster
+    from hpckit.transports.cluster import Cluster
 
     with Cluster(ssh, hold=True) as cluster:
         return cluster.log_in()

@@ -67,7 +67,7 @@ class Transport(ABC):
     def close(self) -> None: ...
 
     def warm_up(self) -> None:  # noqa: B027
-        """Start connecting in the background. Prompts and errors wait for the first use."""
+        """Before the first use, start connecting in the background. Prompts and errors wait for that use."""
 
     def run(self, script: str, stdin: bytes | Callable[[IO[bytes]], None] = b"") -> Reply:
         """Run a script to its end. `stdin` is its input, or a function that writes it."""

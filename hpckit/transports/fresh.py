@@ -1,20 +1,26 @@
 """Getting a link when hpckit holds none: the user's own master, or a new login by Fabric or OpenSSH."""
 
 import os
+import shutil
 import threading
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 
-from hpckit import feedback
+from hpckit import feedback, folders
 from hpckit.errors import UnreachableError
 from hpckit.transports import dialling, route
-from hpckit.transports.held import Slot
+from hpckit.transports.held import Slot, digest
 from hpckit.transports.link import Link, RefusedError
 from hpckit.transports.mux import Master
 from hpckit.transports.prompts import Prompter
 from hpckit.transports.route import Hop
 from hpckit.transports.settings import Ssh
+
+_SHUN_SECONDS = 600
 
 
 class Dialler:
@@ -39,19 +45,22 @@ class Dialler:
     def first_of(self, hosts: Sequence[str], slot: Slot | None = None) -> Link:
         """Log in to the first host that answers."""
         failures: list[UnreachableError] = []
+        slow: list[str] = []
         try:
-            for host in hosts:
+            for host in sorted(hosts, key=_timed_out_lately):
+                began = time.monotonic()
                 try:
                     link = self.log_in(self.target(host), None, slot)
-                except RefusedError:
-                    if host != self._ssh.copy_host or host == hosts[-1]:
-                        raise
-                    failures.append(UnreachableError(f"the copy host {host} refused the login"))
                 except UnreachableError as error:
+                    # The logins share one account, so a second try would only repeat the questions.
+                    if isinstance(error, RefusedError) and host in self._ssh.hosts:
+                        raise
                     failures.append(error)
+                    slow += [host] * (time.monotonic() - began >= self._ssh.timeout_seconds)
                 else:
                     for failure in failures:
                         feedback.warn(f"{failure.problem}; using {host}")
+                    _remember_time_outs(slow)
                     return link
         finally:
             for gateway in self._gateways.values():
@@ -61,18 +70,28 @@ class Dialler:
         raise UnreachableError("\n  ".join(problems), failures[0].fix)
 
     def log_in(self, hop: Hop, gateway: Link | None, slot: Slot | None) -> Link:
-        if isinstance(gateway, Master) or (not gateway and (slot or self._ssh.transport == "openssh")):
-            from hpckit.transports import openssh
-
-            master = gateway if isinstance(gateway, Master) else None
-            return openssh.start(self._ssh, hop, self._prompter, gateway=master, slot=slot)
+        if isinstance(gateway, Master):
+            return self._by_openssh(hop, gateway, slot)
+        if gateway:
+            return self._by_fabric(hop, gateway, [])
+        if slot or self._ssh.transport == "openssh":
+            return self._by_openssh(hop, None, slot)
         # Importing takes as long as several round trips, so dial meanwhile.
-        threading.Thread(target=import_module, args=["hpckit.transports.fabric_link"], daemon=True).start()
+        threading.Thread(target=import_module, args=["hpckit.transports.fabric_link"], daemon=False).start()
+        jumps = route.jumps(self._ssh, hop)
+        may_choose = self._ssh.transport == "auto" and os.name == "posix" and shutil.which("ssh")
+        if may_choose and any(each.needs_openssh for each in (*jumps, hop)):
+            return self._by_openssh(hop, None, None)
         used: list[str] = []
-        for jump in [] if gateway else route.jumps(self._ssh, hop):
+        for jump in jumps:
             used.append(f"{used[-1:]} {jump.address}")
             gateway = self._gateway(used[-1], jump, gateway)
         return self._by_fabric(hop, gateway, used)
+
+    def _by_openssh(self, hop: Hop, gateway: Master | None, slot: Slot | None) -> Link:
+        from hpckit.transports import openssh
+
+        return openssh.start(self._ssh, hop, self._prompter, gateway=gateway, slot=slot)
 
     def _gateway(self, key: str, jump: Hop, before: Link | None) -> Link:
         """Login nodes share their jump hosts, so trying the next costs no second code or time-out."""
@@ -94,3 +113,22 @@ class Dialler:
         taken = [self._gateways.pop(key) for key in reversed(used)]
         link.gateways = [each for each in taken if not isinstance(each, UnreachableError)]
         return link
+
+
+def _time_out_mark(host: str) -> Path:
+    return folders.cache() / "timed-out" / digest(host)
+
+
+def _timed_out_lately(host: str) -> bool:
+    """Such a host is tried last, so that only one command waits for it."""
+    try:
+        return time.time() - _time_out_mark(host).stat().st_mtime < _SHUN_SECONDS
+    except OSError:
+        return False
+
+
+def _remember_time_outs(hosts: Sequence[str]) -> None:
+    for mark in map(_time_out_mark, hosts):
+        with suppress(OSError):
+            mark.parent.mkdir(parents=True, exist_ok=True)
+            mark.touch()

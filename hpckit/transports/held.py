@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hpckit import folders
+from hpckit import feedback, folders
 from hpckit.errors import HpckitError
 from hpckit.transports.mux import Master
 from hpckit.transports.settings import Ssh
@@ -25,8 +25,8 @@ class Slot:
     def __init__(self, ssh: Ssh, beside: str | None = None) -> None:
         self._ssh = ssh
         # Names are hashed from the profile alone, so finding one needs neither `ssh -G` nor DNS.
-        name = _digest((str(folders.state()), ssh.hosts, ssh.user, ssh.jump, ssh.config_file))
-        self._name = f"{name}-{_digest(beside)}" if beside else name
+        name = digest((str(folders.state()), ssh.hosts, ssh.user, ssh.jump, ssh.config_file))
+        self._name = f"{name}-{digest(beside)}" if beside else name
         self._host = beside or ssh.hosts[0]
 
     @property
@@ -66,7 +66,11 @@ class Slot:
         import fcntl
 
         with self.socket.with_suffix(".lock").open("w") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                feedback.note(f"Waiting for another hpckit command to log in to {self._host}")
+                fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
     def release(self) -> bool:
@@ -97,5 +101,5 @@ def folder() -> Path:
     )
 
 
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]

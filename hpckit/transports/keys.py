@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import paramiko
 import paramiko.agent
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.serialization import load_ssh_private_key
 
 from hpckit.transports.link import RefusedError
 from hpckit.transports.prompts import Prompter
@@ -105,6 +107,11 @@ def _parse(text: str, passphrase: str | None) -> paramiko.PKey | None:
         b"ecdsa": paramiko.ECDSAKey,
     }
     inside = _public_inside(text)
+    if inside[4:].startswith(b"ssh-rsa") and passphrase is None:
+        # Paramiko tests the primes, which takes 0.3 s for 4,096 bits. ssh doesn't, for the user's own key.
+        with suppress(TypeError, ValueError):  # It is locked, or cryptography is older than 45.
+            key = load_ssh_private_key(text.encode(), None, unsafe_skip_rsa_key_validation=True)
+            return paramiko.RSAKey(key=cast(RSAPrivateKey, key))
     for name, kind in kinds.items():
         if text and (not inside or inside[4:].startswith(name)):
             try:

@@ -15,6 +15,7 @@ CHECK_NETWORK = "check your network, and the VPN if the site needs one"
 CHECK_NAME = "check the name, and the VPN if the site needs one"
 CHECK_KEY = "check the user name, and that the site has your public key"
 CHECK_SERVER = "the host may be down or turning connections away; check the port, or try again soon"
+NOT_ON_WINDOWS = ("ssh on Windows can't share a connection", "use `transport: auto` without a login, or WSL")
 
 
 class Link(Protocol):

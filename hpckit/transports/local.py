@@ -21,6 +21,9 @@ _NO_BASH = ("this machine has no bash to run jobs with", "install bash, or name 
 class Local(Transport):
     """Scripts inherit the caller's environment and start in the home folder, as they do after a login."""
 
+    def __init__(self) -> None:
+        self._nodes: dict[str, Transport] = {}
+
     def start(self, script: str) -> Process:
         text = encode(script)
         try:
@@ -49,12 +52,13 @@ class Local(Transport):
                 raise HpckitError(*_NO_BASH) from None
 
     def hop(self, host: str) -> Transport:
-        from hpckit.transports import connect
+        from hpckit.transports.cluster import Cluster
 
-        return connect(Ssh((host,)))
+        return self._nodes.setdefault(host, Cluster(Ssh((host,)), realm=Local))
 
     def close(self) -> None:
-        pass
+        for node in list(self._nodes.values()):
+            node.close()
 
 
 def run_in_foreground(command: Sequence[str], **options: Any) -> int:

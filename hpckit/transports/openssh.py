@@ -51,7 +51,7 @@ def start(
 ) -> Master:
     """Log in. With a `slot` the master stays until it has been idle; without, it ends with its link."""
     if os.name != "posix":
-        raise InputError("ssh on Windows can't share a connection", "use `transport: fabric`, or work in WSL")
+        raise InputError(*link.NOT_ON_WINDOWS)
     path = slot.socket if slot else held.folder() / os.urandom(8).hex()
     path.unlink(missing_ok=True)  # What a killed master left.
     jumps = [] if gateway else route.jumps(ssh, hop)

@@ -7,13 +7,12 @@ import re
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import NamedTuple
 
 from hpckit.transports.link import RefusedError
-from hpckit.transports.settings import Ssh
 
 _PASSWORD = re.compile(r"passwor[dt]", re.IGNORECASE)
 _NOT_REUSABLE = re.compile(r"one.?time|otp|oath|code|token|factor|\bnew\b|\+", re.IGNORECASE)
@@ -28,11 +27,16 @@ class Server(NamedTuple):
 
 
 class Prompter:
-    """Asks for one attempt to connect. `ready` holds questions back, and `silent` refuses them."""
+    """Asks for one attempt to connect. `ready` holds questions back, and `silent` refuses them.
 
-    def __init__(self, ssh: Ssh, *, ready: threading.Event | None = None, silent: bool = False) -> None:
+    A password is reused only within its `realm`, which stands for one cluster.
+    """
+
+    def __init__(
+        self, realm: Hashable, *, ready: threading.Event | None = None, silent: bool = False
+    ) -> None:
         self._ready, self._silent = ready, silent
-        self._secrets = _secrets(ssh)
+        self._secrets = _secrets(realm)
         self._tried: set[tuple[Server, str]] = set()
 
     @contextmanager
@@ -79,7 +83,7 @@ class Prompter:
 
 
 @cache
-def _secrets(ssh: Ssh) -> dict[Server | str, str]:
+def _secrets(realm: Hashable) -> dict[Server | str, str]:
     return {}
 
 

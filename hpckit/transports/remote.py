@@ -7,18 +7,18 @@ import re
 import threading
 import time
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from hpckit import feedback
-from hpckit.errors import HpckitError, InputError, UnreachableError
+from hpckit.errors import HpckitError, UnreachableError
 from hpckit.transports.base import Process, Stream, Transport
 from hpckit.transports.held import Slot
 from hpckit.transports.link import BusyError, Link, LostError
 from hpckit.transports.mux import Master
-from hpckit.transports.script import REMOTE_COMMAND, Script, encode
+from hpckit.transports.script import REMOTE_COMMAND, Script, Wire, encode
 from hpckit.transports.settings import Ssh
 
 if TYPE_CHECKING:
@@ -36,11 +36,13 @@ _QUEUE_SECONDS = 2
 
 
 class Remote(Transport):
-    def __init__(self, ssh: Ssh) -> None:
-        self._ssh = ssh
+    def __init__(self, ssh: Ssh, realm: Hashable) -> None:
+        self._ssh, self._realm = ssh, realm
         self._lock = threading.Lock()
         self._wanted = threading.Event()
+        self._warming = False
         self._link: Link | None = None
+        self._waiting: dict[Link, Wire] = {}  # A shell that a warm-up has started, ready for a script.
         self._spares: list[Link] = []
         self._nodes: dict[str, Node] = {}
         self._dead: set[str] = set()
@@ -56,7 +58,8 @@ class Remote(Transport):
 
     def start(self, script: str) -> Process:
         text = encode(script)
-        return Script(self._retrying(lambda link: link.session(REMOTE_COMMAND)), text)
+        wire = self._retrying(lambda link: self._waiting.pop(link, None) or link.session(REMOTE_COMMAND))
+        return Script(wire, text)
 
     def open_port(self, host: str, port: int) -> Stream:
         return self._retrying(lambda link: link.open_port(host, port))
@@ -87,9 +90,12 @@ class Remote(Transport):
     def warm_up(self) -> None:
         def connect() -> None:
             with self._lock, suppress(HpckitError):
-                self._ensure()
+                if not self._wanted.is_set():
+                    link = self._ensure()
+                    self._waiting = {link: link.session(REMOTE_COMMAND)}
 
-        if self._link is None and self._failure is None:
+        if not self._warming:
+            self._warming = True
             threading.Thread(target=connect, daemon=True).start()
 
     def close(self) -> None:
@@ -105,6 +111,7 @@ class Remote(Transport):
         self._wanted.set()
         with self._lock:
             # Whoever waited for an attempt shares its failure, instead of asking or timing out in turn.
+            # So does the first use after a warm-up.
             try:
                 if self._failure and (seen != self._failures_seen or not seen):
                     raise self._failure
@@ -137,11 +144,12 @@ class Remote(Transport):
         """Nothing has run when `use` fails, so it is safe to wait for a free session or to reconnect."""
         waited, pause, losses, tried_spare = 0.0, 0.02, 0, False
         while True:
+            link = self._current()
             try:
-                return use(self._current())
+                return use(link)
             except LostError:
                 losses += 1
-                if losses > 2 or self._link is None:
+                if losses > 2:
                     raise
             except BusyError:
                 if waited >= _QUEUE_SECONDS and not tried_spare:
@@ -160,75 +168,14 @@ class Remote(Transport):
         from hpckit.transports.fresh import Dialler
         from hpckit.transports.prompts import Prompter
 
-        return Dialler(self._ssh, Prompter(self._ssh, ready=self._wanted, silent=silent), self._dead)
-
-
-class Cluster(Remote):
-    """A cluster's login node, or its copy host."""
-
-    def __init__(self, ssh: Ssh, *, bulk: bool = False, hold: bool = False) -> None:
-        super().__init__(ssh)
-        self._copy_host = ssh.copy_host if bulk else None
-        self._hosts = (self._copy_host, *ssh.hosts) if self._copy_host else ssh.hosts
-        self._hold = hold
-        self._logged_in = False
-
-    def log_in(self) -> bool:
-        if self._ssh.transport == "fabric":
-            raise InputError(
-                "this profile says `transport: fabric`, and Fabric can't use a held connection",
-                "remove that line, or write `transport: auto`",
-            )
-        # A session proves that a connection found here still works.
-        self.run(":")
-        return self._logged_in
-
-    def _connect(self, *, spare: bool = False) -> Link:
-        if spare or self._ssh.transport == "fabric":
-            return self._dialler(silent=spare).first_of(self._hosts)
-        slot = Slot(self._ssh)
-        if link := self._held(slot):
-            return link
-        dialler = self._dialler()
-        for host in self._hosts:
-            if link := dialler.users_master(dialler.target(host)):
-                return link
-        # Windows can't hold a connection, but a site's profile should still work there.
-        if not (self._hold or (self._ssh.login and os.name == "posix") or slot.wanted()):
-            return dialler.first_of(self._hosts)
-        with slot.locked():
-            return self._held(slot) or self._hold_new(dialler, slot)
-
-    def _held(self, slot: Slot) -> Master | None:
-        copy = Slot(self._ssh, self._copy_host).attach() if self._copy_host else None
-        return copy or slot.attach()
-
-    def _hold_new(self, dialler: Dialler, slot: Slot) -> Link:
-        link = dialler.first_of(self._ssh.hosts, slot)
-        self._logged_in = True
-        if not (host := self._ssh.copy_host):
-            return link
-        try:
-            beside = Slot(self._ssh, host)
-            copy = beside.attach() or self._dialler(silent=True).first_of([host], beside)
-        except UnreachableError:
-            feedback.note(f"{host} needs a login of its own or is down, so files will go through {link.name}")
-            return link
-        (link if self._copy_host else copy).close()
-        return copy if self._copy_host else link
-
-    def _settings(self, link: Link) -> Hop:
-        from hpckit.transports import route
-
-        host = next((it for it in self._hosts if route.Address.parse(it).name == link.name), self._hosts[0])
-        return route.target(self._ssh, host)
+        return Dialler(self._ssh, Prompter(self._realm, ready=self._wanted, silent=silent), self._dead)
 
 
 class Node(Remote):
     """A machine behind another. Behind a held connection, its own is held too."""
 
     def __init__(self, login: Remote, host: str) -> None:
-        super().__init__(login._ssh)
+        super().__init__(login._ssh, login._realm)
         self._login, self._host = login, host
 
     def _connect(self, *, spare: bool = False) -> Link:

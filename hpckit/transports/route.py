@@ -83,6 +83,17 @@ class Hop:
     def user(self) -> str:
         return self.address.user or self.get("user") or getpass.getuser()
 
+    @property
+    def needs_openssh(self) -> bool:
+        """Whether ssh_config asks for something that Paramiko lacks."""
+        switches = ("hostbasedauthentication", "gssapidelegatecredentials", "proxyusefdpass")
+        tokens = [name for name in self.options.get("identityfile", []) if name.endswith("_sk")]
+        return (
+            any(self.allows(switch, False) for switch in switches)
+            or bool(self.get("pkcs11provider") or self.get("knownhostscommand"))
+            or any(self.path(name).exists() for name in tokens)
+        )
+
     def expand(self, text: str) -> str:
         tokens = {"%": "%", "d": Path.home(), "h": self.host, "n": self.address.name, "p": self.port}
         tokens |= {"r": self.user, "u": getpass.getuser(), "k": self.get("hostkeyalias", self.address.name)}

@@ -189,3 +189,24 @@ def test_a_certificate_beside_a_key_is_used(with_keys, site, host, tmp_path, opt
 def test_a_refused_key_says_so(with_keys, tmp_path):
     with pytest.raises(UnreachableError, match=r"(?s)jump.*publickey.*your public key"):
         with_keys("login", f"IdentityFile {new_key(tmp_path / 'key')}").run("true")
+
+
+def test_a_warm_up_has_the_shell_ready_for_the_first_script(dial, site, eventually):
+    machine = site.add_host(own_home=True)
+    (machine.home / ".bash_profile").write_text("echo $$ >>shells\n")
+    transport = dial(machine)
+    transport.warm_up()
+    eventually((machine.home / "shells").exists)
+    reply = transport.run("echo $$; cat shells").stdout.split()
+    assert len(reply) == 2
+    assert reply[0] == reply[1]
+
+
+def test_nodes_reached_from_this_machine_share_a_password(lab, site, user, tmp_path, monkeypatch):
+    ssh = tmp_path / "ssh"  # Only this can point ssh away from the real ~/.ssh/config.
+    ssh.write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {site.ssh_config} "$@"\n')
+    ssh.chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    user.will_answer(password=[lab[0].password])
+    with connect(None) as here:
+        assert [here.hop(node.alias).run("true").status for node in lab] == [0, 0, 0]

@@ -170,3 +170,33 @@ def test_a_node_that_is_down_spoils_nothing(dial, deaf_port):
     with pytest.raises(UnreachableError, match=str(deaf_port)):
         transport.hop(f"127.0.0.1:{deaf_port}").run("true")
     assert transport.run("true").status == 0
+
+
+@cluster
+@pytest.mark.slow
+def test_only_one_command_waits_for_a_login_that_times_out(dial, link):
+    link.freeze()
+    for _ in range(2):
+        assert dial(f"127.0.0.1:{link.port}", "jump", timeout_seconds=4).run("true").status == 0
+    assert link.connections == 1
+
+
+@cluster
+def test_what_paramiko_lacks_is_left_to_openssh(settings, site):
+    ssh = settings(config=f"UserKnownHostsFile /dev/null\nKnownHostsCommand /bin/cat {site.known_hosts}")
+    with connect(ssh) as transport:
+        assert transport.run("true").status == 0
+
+
+@cluster
+def test_behind_a_round_robin_name_a_command_stays_put_and_can_hop_to_the_other(dial, site, host, tmp_path):
+    pair, turn = [site.hosts["login"], host()], tmp_path / "turn"
+    (tmp_path / "known").write_text("".join(f"pool {each.public_key}\n" for each in pair))
+    port = f"$(rmdir {turn} && echo {pair[1].port} || (mkdir {turn}; echo {pair[0].port}))"
+    config = (
+        f"Host pool\n User {site.user}\n UserKnownHostsFile {tmp_path}/known\n"
+        f" ProxyCommand sh -c 'exec ssh -F {site.ssh_config} -W 127.0.0.1:{port} jump'"
+    )
+    first, second = dial("pool", config=config), dial("pool", config=config)
+    assert [port_of(it) for it in (first, first, second)] == [pair[0].port, pair[0].port, pair[1].port]
+    assert port_of(second.hop(pair[0].alias)) == pair[0].port
