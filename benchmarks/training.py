@@ -23,9 +23,7 @@ STEPS_PER_ROUND = {"U-Net": 20, "autoencoder": 2}
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=6, help="timed rounds in each process (default: 6)")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     flags = parser.parse_args()
@@ -123,9 +121,7 @@ def problems(ranks):
 
     random, unet = np.random.default_rng(0), UnetSettings(**UNET)
     shape = STEPS_PER_ROUND["U-Net"] * unet.batch_size * ranks, unet.height, unet.width
-    scenes = Arrays(
-        random.integers(256, size=(*shape, 3), dtype="u1"), random.integers(5, size=shape, dtype="u1")
-    )
+    scenes = Arrays(random.integers(256, size=(*shape, 3), dtype="u1"), random.integers(5, size=shape, dtype="u1"))
     yield "U-Net", unet, lambda: Segmentation(unet, scenes, scenes)
     if ranks == 1:
         autoencoder = AutoencoderSettings()
@@ -163,9 +159,7 @@ def fit_round(problem, settings):
     import numpy as np
 
     adam = settings.optimizer_name == "adam"
-    optimizer = (
-        keras.optimizers.Adam(settings.lr) if adam else keras.optimizers.SGD(settings.lr, momentum=0.9)
-    )
+    optimizer = keras.optimizers.Adam(settings.lr) if adam else keras.optimizers.SGD(settings.lr, momentum=0.9)
     problem.model.compile(optimizer, loss=problem.loss)
     inputs, targets = problem.training.load(np.arange(len(problem.training)))
     times = []

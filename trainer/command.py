@@ -65,9 +65,7 @@ def train(
         ranks = join(flags.stack)
         settings = config.read(kind, flags.config_file, vars(flags))
         # Only rank 0 reads it: a network file system may show the other nodes an older one.
-        checkpoint = (
-            checkpoints.load(results.latest, settings) if ranks.rank == 0 else checkpoints.Checkpoint()
-        )
+        checkpoint = checkpoints.load(results.latest, settings) if ranks.rank == 0 else checkpoints.Checkpoint()
         complete = checkpoint.progress.finished(settings) and results.picture.exists()
         if ranks.size > 1 or not complete:
             device = _start_tensorflow(ranks, settings.seed)
@@ -100,9 +98,7 @@ def _start_tensorflow(ranks: Ranks, seed: int) -> str:
         import keras
         import tensorflow as tf
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"this Python lacks {error.name}\n  install the mpi4py or the horovod extra"
-        ) from None
+        raise InputError(f"this Python lacks {error.name}\n  install the mpi4py or the horovod extra") from None
     device = devices.claim_gpu(tf.config, ranks.local_rank)
     keras.utils.set_random_seed(seed + ranks.rank)
     return device

@@ -65,9 +65,7 @@ class Training:
             self.results.write_metrics(self.progress)
             plots.learning_curve(self.progress.history, self.problem.score, self.results.curve)
             self.problem.draw(keras.models.load_model(self.results.best, compile=False), self.results.picture)
-        self._say(
-            f"finished; epoch {self.progress.best_epoch} was best; results are in {self.results.folder}"
-        )
+        self._say(f"finished; epoch {self.progress.best_epoch} was best; results are in {self.results.folder}")
         return True
 
     def train_epoch(self) -> dict[str, float] | None:
@@ -80,9 +78,7 @@ class Training:
         done = progress.images // joint_batch
         own_losses = []
         clock = last_line = time.perf_counter()
-        for step, (inputs, targets) in enumerate(
-            batches.read_ahead(self.problem.training, steps[done:]), done
-        ):
+        for step, (inputs, targets) in enumerate(batches.read_ahead(self.problem.training, steps[done:]), done):
             rate = settings.rate(epoch * len(steps) + step, len(steps), ranks.size)
             controls = np.array([rate, self.interruption.requested()], np.float32)
             own_loss, loss, warned = self._step(inputs, targets, controls).numpy().tolist()
@@ -137,9 +133,7 @@ class Training:
         if self.ranks.size > 1:
             for variable in self.model.non_trainable_weights:
                 own = variable.numpy()
-                variable.assign(
-                    (self.ranks.total(own.astype(np.float64)) / self.ranks.size).astype(own.dtype)
-                )
+                variable.assign((self.ranks.total(own.astype(np.float64)) / self.ranks.size).astype(own.dtype))
 
     def _close_epoch(self, figures: dict[str, float]) -> dict[str, float]:
         before, score = self.progress, self.problem.score
@@ -152,9 +146,7 @@ class Training:
             "images_per_second": float(self.ranks.total(np.array([own_rate]))[0]),
         }
         improved = epoch == 1 or self.problem.better(row[score], before.history[before.best_epoch - 1][score])
-        self.progress = Progress(
-            [*before.history, {"epoch": epoch, **row}], epoch if improved else before.best_epoch
-        )
+        self.progress = Progress([*before.history, {"epoch": epoch, **row}], epoch if improved else before.best_epoch)
         if self.ranks.rank == 0:
             if improved:
                 with replacing(self.results.best) as draft:

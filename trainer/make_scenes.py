@@ -35,9 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 raise InputError(f"{flags.source}: no image for the {name} set has class {min(missing)}")
             piles = [photos[part][classes[part] == wanted] for wanted in flags.classes]
             random = np.random.default_rng(part)
-            _write(
-                flags.folder, name, (_scene(random, piles, flags.width, flags.height) for _ in range(count))
-            )
+            _write(flags.folder, name, (_scene(random, piles, flags.width, flags.height) for _ in range(count)))
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

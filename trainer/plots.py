@@ -26,13 +26,9 @@ def side_by_side(rows: dict[str, NDArray[Any]], path: Path) -> None:
     """A row for each batch of images, which are grey or RGB, from 0 to 1."""
     count, height, width, _ = next(iter(rows.values())).shape
     figure = Figure(figsize=(1.6 * count + 0.4, 1.6 * len(rows) * height / width), layout="constrained")
-    for axes, (title, images) in zip(
-        figure.subplots(len(rows), squeeze=False)[:, 0], rows.items(), strict=True
-    ):
+    for axes, (title, images) in zip(figure.subplots(len(rows), squeeze=False)[:, 0], rows.items(), strict=True):
         framed = np.pad(images, [(0, 0), (0, 0), (1, 1), (0, 0)], constant_values=1)
-        axes.imshow(
-            np.concatenate(list(framed), axis=1), cmap="gray", vmin=0, vmax=1, interpolation="nearest"
-        )
+        axes.imshow(np.concatenate(list(framed), axis=1), cmap="gray", vmin=0, vmax=1, interpolation="nearest")
         axes.set(xticks=[], yticks=[], ylabel=title, frame_on=False)
     _save(figure, path)
 

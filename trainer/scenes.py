@@ -33,9 +33,7 @@ class Scenes:
 
     def load(self, indices: Indices) -> Batch:
         lines = [self.lines[index] for index in indices]
-        return np.stack([self._image(line) for line in lines]), np.stack(
-            [self._labels(line) for line in lines]
-        )
+        return np.stack([self._image(line) for line in lines]), np.stack([self._labels(line) for line in lines])
 
     def _image(self, line: Line) -> NDArray[Any]:
         image = self._open(line, line.image)
@@ -45,9 +43,7 @@ class Scenes:
             # Blending would invent surfaces between near and far ones, and at the edges of holes.
             return self._nearest(np.asarray(image)).astype(np.float32)[..., None]
         if image.mode.startswith(("I", "F")):
-            raise self._error(
-                line, f"{line.image} has more than 8 bits a pixel\n  for depth, set `input: depth`"
-            )
+            raise self._error(line, f"{line.image} has more than 8 bits a pixel\n  for depth, set `input: depth`")
         size = self.settings.width, self.settings.height
         return np.asarray(image.convert("RGB").resize(size, Image.Resampling.BILINEAR))
 

@@ -72,9 +72,7 @@ class Segmentation(Problem):
 
     def draw(self, model: Model, path: Path) -> None:
         count = len(self.validation)
-        images, labels = self.validation.load(
-            np.linspace(0, count - 1, min(_PICTURES, count), dtype=np.int64)
-        )
+        images, labels = self.validation.load(np.linspace(0, count - 1, min(_PICTURES, count), dtype=np.int64))
         predictions = model(images.astype(np.float32)).numpy().argmax(axis=-1)
         rows = {
             "input": images / max(1, images.max()),

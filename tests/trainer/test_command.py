@@ -18,9 +18,7 @@ FINISHED = Progress([{"epoch": 1, "loss": 0.5, "class_iou/0": 0.9}], best_epoch=
 
 def start(folder, *argv, **variables):
     environment = {**os.environ, "PYTHONPATH": str(ROOT), **variables}
-    return subprocess.run(
-        [sys.executable, "-m", *argv], cwd=folder, env=environment, capture_output=True, text=True
-    )
+    return subprocess.run([sys.executable, "-m", *argv], cwd=folder, env=environment, capture_output=True, text=True)
 
 
 def test_outside_hpckit_the_folder_must_be_named(tmp_path):
@@ -49,9 +47,7 @@ def test_several_ranks_without_a_stack_are_refused_rather_than_each_training_alo
     assert done.returncode == 2 and "2 ranks needs horovod or mpi4py" in done.stderr
 
 
-def test_under_hpckit_the_starting_folder_gets_flat_metrics_without_writing_through_a_link(
-    tmp_path, monkeypatch
-):
+def test_under_hpckit_the_starting_folder_gets_flat_metrics_without_writing_through_a_link(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HPCKIT_RUN_ID", "run7")
     (tmp_path / "shipped.json").write_text("{}")

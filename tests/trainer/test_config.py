@@ -60,9 +60,7 @@ def test_a_size_that_the_levels_cannot_halve_is_refused(tmp_path):
 
 
 @settings(max_examples=50)
-@given(
-    st.sampled_from(list(asdict(UnetSettings()))), st.text() | st.floats().map(str) | st.integers().map(str)
-)
+@given(st.sampled_from(list(asdict(UnetSettings()))), st.text() | st.floats().map(str) | st.integers().map(str))
 def test_any_value_is_taken_with_its_keys_type_or_refused(tmp_path_factory, key, text):
     try:
         found = read(tmp_path_factory.getbasetemp(), f"{key}: {text}", UnetSettings)

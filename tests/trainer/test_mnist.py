@@ -72,9 +72,7 @@ def test_any_short_file_is_refused_without_a_traceback(tmp_path_factory, start, 
 def url(tmp_path, monkeypatch):
     monkeypatch.setenv("KERAS_HOME", str(tmp_path))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with HTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=mnist.SAMPLE.parent)
-    ) as server:
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=mnist.SAMPLE.parent)) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield f"http://127.0.0.1:{server.server_port}/{mnist.SAMPLE.name}"
         server.shutdown()

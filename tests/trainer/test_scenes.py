@@ -30,12 +30,8 @@ def load(tmp_path):
 
     def read(line, **changes):
         first = "depth.png" if changes.get("input") == "depth" else "photo.jpg"
-        (tmp_path / "list.txt").write_bytes(
-            f"\ufeff{first} labels.png\r\n# a remark\r\n{line}\r\n\r\n".encode()
-        )
-        training, _ = scenes.from_lists(
-            tmp_path / "list.txt", tmp_path / "list.txt", replace(SETTINGS, **changes)
-        )
+        (tmp_path / "list.txt").write_bytes(f"\ufeff{first} labels.png\r\n# a remark\r\n{line}\r\n\r\n".encode())
+        training, _ = scenes.from_lists(tmp_path / "list.txt", tmp_path / "list.txt", replace(SETTINGS, **changes))
         return training.load(np.arange(len(training)))
 
     return read

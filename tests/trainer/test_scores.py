@@ -16,8 +16,6 @@ def test_scores_agree_with_scikit_learn_where_a_class_is_absent():
     assert scores["pixel_accuracy"] == pytest.approx(metrics.accuracy_score(labels, guesses))
     assert scores["mean_class_accuracy"] == pytest.approx(metrics.recall_score(labels, guesses, **present))
     assert scores["mean_iou"] == pytest.approx(metrics.jaccard_score(labels, guesses, **present))
-    assert scores["commonest_class_mean_iou"] == pytest.approx(
-        metrics.jaccard_score(labels, 0 * labels, **present)
-    )
+    assert scores["commonest_class_mean_iou"] == pytest.approx(metrics.jaccard_score(labels, 0 * labels, **present))
     assert scores["class_accuracy/3"] == pytest.approx(np.mean(guesses[labels == 3] == 3))
     assert "class_accuracy/2" not in scores

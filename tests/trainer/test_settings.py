@@ -21,7 +21,5 @@ def test_the_cosine_rate_falls_to_nothing_at_the_end():
 
 
 def test_a_scaled_rate_rises_to_a_multiple_of_the_ranks():
-    assert rates([0, 1, 2, 2.9], ranks=5, scale_lr=True, warmup_epochs=2) == pytest.approx(
-        [0.1, 0.3, 0.5, 0.5]
-    )
+    assert rates([0, 1, 2, 2.9], ranks=5, scale_lr=True, warmup_epochs=2) == pytest.approx([0.1, 0.3, 0.5, 0.5])
     assert rates([0], ranks=5, scale_lr=True, warmup_epochs=0) == pytest.approx([0.5])

@@ -60,9 +60,7 @@ def test_the_folder_holds_checkpoints_logs_config_metrics_and_plots(trained):
     assert trained.record("base")["status"] == 0
     assert {path.name for path in (folder / "checkpoints").iterdir()} == {"best.keras", "latest.npz"}
     assert b"val_score" in next(folder.glob("logs/rank-0/events.*")).read_bytes()
-    assert (BASE | {"pool_method": "max"}).items() <= yaml.safe_load(
-        (folder / "config.yaml").read_text()
-    ).items()
+    assert (BASE | {"pool_method": "max"}).items() <= yaml.safe_load((folder / "config.yaml").read_text()).items()
     assert trained.metrics("base")["val_score"] == min(trained.column("base", "val_score"))
     for name in ("learning_curve.pdf", "reconstructions.pdf"):
         assert (folder / name).read_bytes().startswith(b"%PDF")
@@ -91,9 +89,7 @@ def test_n_epochs_and_batch_size_decide_the_number_of_batches(trained):
 
 def test_lr_decay_lowers_the_rate_with_each_step(trained):
     assert trained.column("base", "last_lr") == [0.01, 0.01]
-    assert trained.column("decay", "last_lr") == pytest.approx(
-        [0.01 / (1 + 0.5 * step) for step in (3, 7, 11)]
-    )
+    assert trained.column("decay", "last_lr") == pytest.approx([0.01 / (1 + 0.5 * step) for step in (3, 7, 11)])
 
 
 def test_lr_reaches_the_optimizer(trained):

@@ -47,9 +47,7 @@ def two_ranks(folder):
         "warned-in-validation": stopped(warn=["SIGTERM", 2]),
         "resumed": stopped(),
         "again": stopped(),
-        "broken": unet(
-            folder, "broken", *PLAIN, "--batch_size=4", f"--train_list={folder}/scenes/broken.txt"
-        ),
+        "broken": unet(folder, "broken", *PLAIN, "--batch_size=4", f"--train_list={folder}/scenes/broken.txt"),
     }
 
 
@@ -149,9 +147,7 @@ def test_a_corrupt_file_on_one_rank_names_its_line_and_ends_the_whole_job(paired
     assert f"error: rank 1: {place}: can't read" in paired.errors
 
 
-def test_processes_that_mpi_does_not_join_are_refused_rather_than_each_training_alone(
-    training_tools, tmp_path
-):
+def test_processes_that_mpi_does_not_join_are_refused_rather_than_each_training_alone(training_tools, tmp_path):
     command = [*stacks.python("mpi4py"), "-m", "trainer.unet", *unet(tmp_path, "lost")["argv"]]
     environment = {**os.environ, **stacks.LOOPBACK_MPI, "PMI_SIZE": "2"}
     done = subprocess.run(command, cwd=stacks.ROOT, env=environment, capture_output=True, text=True)
