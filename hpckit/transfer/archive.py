@@ -44,9 +44,7 @@ def _unpack(stream: IO[bytes], landing: Landing) -> Listing:
                 if member.islnk() and (first := files.get(listing.own_name(member.linkname))):
                     chunks = packing.read(first.path)
                 elif member.isdir() or member.issym():
-                    files[check(name)] = entry._replace(
-                        kind=LINK if member.issym() else FOLDER, link=member.linkname
-                    )
+                    files[check(name)] = entry._replace(kind=LINK if member.issym() else FOLDER, link=member.linkname)
                     continue
                 elif not member.isreg():
                     continue
@@ -55,7 +53,5 @@ def _unpack(stream: IO[bytes], landing: Landing) -> Listing:
                     files[check(name)] = entry._replace(size=file.tell())
         except unpacking.BrokenStream as error:
             raise UnreachableError(f"the archive is cut short or damaged: {error}", "try again") from None
-    for name, entry in list(files.items()):
-        for parent in listing.parents(name):
-            files.setdefault(parent, Entry(FOLDER, 0o755, 0, entry.mtime_ns, "", ""))
+    listing.add_parents(files)
     return files

@@ -28,13 +28,9 @@ def place(remote: Remote, path: Path, store: str) -> tuple[str, engine.Outcome]:
     version = memos.key(*sorted(f"{name} {_facts(entry)}" for name, entry in files.items()))
     with turn(memos.key("place", origin, remote.name, store)):
         arguments = shell.join([origin, version, name])
-        folder = listing.decode(
-            remote.ask(f"new_version {shell.path(store)} {arguments}", f"write to {store}")
-        )
+        folder = listing.decode(remote.ask(f"new_version {shell.path(store)} {arguments}", f"write to {store}"))
         options = engine.Options(delete=True, yes=True)
-        outcome = engine.send(
-            remote, sources.Sources(files), folder.replace("$", "$$"), options, origin=origin
-        )
+        outcome = engine.send(remote, sources.Sources(files), folder.replace("$", "$$"), options, origin=origin)
     return f"{folder}/{name}", outcome
 
 

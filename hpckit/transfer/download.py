@@ -74,9 +74,7 @@ class Download:
                         name = waiting[member.name].pop()
                         self._landing.write(name, files[name], _counted(chunks, advance))
             except BrokenStream as error:
-                raise self._remote.failure(
-                    "read the files", self._remote.finish(process)[1] or str(error)
-                ) from None
+                raise self._remote.failure("read the files", self._remote.finish(process)[1] or str(error)) from None
             status, stderr = self._remote.finish(process)
         complaints = [line for line in stderr.splitlines() if not any(words in line for words in _HARMLESS)]
         if status and complaints:

@@ -37,11 +37,14 @@ class Outcome:
     """What was done, or in a dry run what would be. Names are relative to `destination`."""
 
     destination: str
-    sent: list[str]  # Files and links.
-    size: int
+    sent: dict[str, int]  # Files and links, with their sizes.
     deleted: list[str]
     kept: list[str]  # Changed by the user, and so left as they were.
     unchanged: int
+
+    @property
+    def size(self) -> int:
+        return sum(self.sent.values())
 
 
 class Route(Protocol):
@@ -113,9 +116,7 @@ def _tops(source: Sources, options: Options) -> list[str]:
 
 def _run(route: Route, options: Options, key: str, label: str, *, verify: bool = True) -> Outcome:
     ledger = Ledger(key) if options.protect else None
-    steps = plan.compare(
-        route.files, route.existing, route.identical, checksum=options.checksum, ledger=ledger
-    )
+    steps = plan.compare(route.files, route.existing, route.identical, checksum=options.checksum, ledger=ledger)
     if options.delete:
         steps.remove |= plan.surplus(route.files, route.existing, sources.rules(options.exclude), ledger)
     _settle_questions(steps, route.destination, options)
@@ -126,15 +127,13 @@ def _run(route: Route, options: Options, key: str, label: str, *, verify: bool =
             route.carry(steps, advance)
         if ledger:
             spared = set(steps.kept)
-            ledger.settle(
-                {name: new for name, new in route.files.items() if name not in spared}, steps.remove
-            )
+            ledger.settle({name: new for name, new in route.files.items() if name not in spared}, steps.remove)
         if options.checksum and verify:
             _verify(route, steps.send)
-    sent = sorted(name for name, entry in steps.send.items() if entry.kind != FOLDER)
+    sent = {name: entry.size for name, entry in sorted(steps.send.items()) if entry.kind != FOLDER}
     count = sum(entry.kind != FOLDER for entry in route.files.values())
-    size, unchanged = listing.total_size(steps.send.values()), max(count - len(sent) - len(steps.kept), 0)
-    return Outcome(route.destination, sent, size, _names(steps.remove), sorted(steps.kept), unchanged)
+    unchanged = max(count - len(sent) - len(steps.kept), 0)
+    return Outcome(route.destination, sent, _names(steps.remove), sorted(steps.kept), unchanged)
 
 
 def _settle_questions(steps: plan.Plan, destination: str, options: Options) -> None:
@@ -143,9 +142,7 @@ def _settle_questions(steps: plan.Plan, destination: str, options: Options) -> N
 
     # Without a ledger the only conflicts are things in the way, which `delete` asks about by itself.
     if steps.conflicts and not options.overwrite and (options.protect or not options.delete):
-        question = (
-            f"In {destination}, these hold changes that hpckit didn't make:{show_names(steps.conflicts)}"
-        )
+        question = f"In {destination}, these hold changes that hpckit didn't make:{show_names(steps.conflicts)}"
         if not agreed(question + "\nOverwrite them?"):
             steps.spare_conflicts()
     if options.yes or options.dry_run:
@@ -159,13 +156,9 @@ def _settle_questions(steps: plan.Plan, destination: str, options: Options) -> N
             )
     size = listing.total_size(steps.send.values())
     if options.ask_above is not None and size > options.ask_above:
-        amount = (
-            f"{show_size(size)} in {show_count(sum(entry.kind == FILE for entry in steps.send.values()))}"
-        )
+        amount = f"{show_size(size)} in {show_count(sum(entry.kind == FILE for entry in steps.send.values()))}"
         if not agreed(f"That is {amount}. Go on?"):
-            raise HpckitError(
-                f"nothing was copied, since it comes to {amount}", "add --yes, or name fewer files"
-            )
+            raise HpckitError(f"nothing was copied, since it comes to {amount}", "add --yes, or name fewer files")
 
 
 def _verify(route: Route, sent: Listing) -> None:

@@ -64,10 +64,7 @@ class Landing:
     def received(self, name: str, entry: Entry) -> int:
         """How much of this very version an earlier try has left."""
         with suppress(OSError):
-            if (
-                entry.size >= RESUMABLE
-                and (size := os.stat(self._partial(name, entry)).st_size) <= entry.size
-            ):
+            if entry.size >= RESUMABLE and (size := os.stat(self._partial(name, entry)).st_size) <= entry.size:
                 return size
         return 0
 
@@ -100,9 +97,7 @@ class Landing:
                     f"can't write to {self.folder}: the disk or your quota is full ({error.strerror})",
                     "free some space, or choose another folder; the files there are intact",
                 ) from None
-            where = (
-                error.filename if error.filename and self._stage not in str(error.filename) else self.folder
-            )
+            where = error.filename if error.filename and self._stage not in str(error.filename) else self.folder
             raise HpckitError(f"can't write to {show_name(str(where))}: {error.strerror}") from None
 
     def _partial(self, name: str, entry: Entry) -> str:
@@ -126,9 +121,7 @@ class Landing:
                 os.mkdir(path)
             except FileExistsError:
                 if not stat.S_ISDIR(os.lstat(path).st_mode):
-                    raise HpckitError(
-                        f"refusing to write through {show_name(path)}: it is no folder"
-                    ) from None
+                    raise HpckitError(f"refusing to write through {show_name(path)}: it is no folder") from None
             self._real_folders.add(folder)
 
     def _link(self, name: str, entry: Entry) -> None:

@@ -117,6 +117,13 @@ def parents(name: str) -> Iterator[str]:
         yield name
 
 
+def add_parents(files: Listing) -> None:
+    """Fill in the folders that a listing only implies."""
+    for name, found in list(files.items()):
+        while (name := name.rpartition("/")[0]) and name not in files:
+            files[name] = Entry(FOLDER, 0o755, 0, found.mtime_ns, "", "")
+
+
 def is_partial(name: str) -> bool:
     return f"/{PARTIAL}" in f"/{name}"
 

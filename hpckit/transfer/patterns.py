@@ -108,9 +108,7 @@ def _regex(token: str) -> str:
         return re.escape(token[-1])
     negated = token[1] in "!^"
     members = ""
-    for name, low, high in re.findall(
-        r"\[:([a-z]+):\]|\\?(.)(?:-\\?(.))?", token[1 + negated : -1], flags=re.DOTALL
-    ):
+    for name, low, high in re.findall(r"\[:([a-z]+):\]|\\?(.)(?:-\\?(.))?", token[1 + negated : -1], flags=re.DOTALL):
         if name:
             members += _CLASSES.get(name, "")
         else:

@@ -62,9 +62,7 @@ def compare(
         if old is None:
             plan.send[name] = new
         elif name in same or (new.kind != FILE and _alike(new, old)):
-            if _differs_in_mode(new, old) or (
-                name in same and not listing.same_time(new.mtime_ns, old.mtime_ns)
-            ):
+            if _differs_in_mode(new, old) or (name in same and not listing.same_time(new.mtime_ns, old.mtime_ns)):
                 plan.adjust[name] = new
         else:
             plan.send[name] = new

@@ -48,9 +48,7 @@ class Project:
                 continue
             verdict = self._judge(child, path, is_folder, scope, state)
             wanted = verdict in (_SHIPPED, _INCLUDED) or (verdict == _IGNORED and scope.tracks(name))
-            if not wanted and not (
-                is_folder and self._include.reaches_into(path, by_name=verdict == _BARRED)
-            ):
+            if not wanted and not (is_folder and self._include.reaches_into(path, by_name=verdict == _BARRED)):
                 continue
             try:
                 entry = listing.entry(child.path, child.stat(follow_symlinks=False))

@@ -62,9 +62,7 @@ class Snapshot:
             self._add_archive(tar, f"{folder}/delta.tar.gz", changed)
         gone = [name for name, word in base.items() if self._manifest.get(name, "-")[0] != word[0]]
         for member, is_folder in (("gone.files", False), ("gone.folders", True)):
-            names = [
-                f"./{name}" for name in sorted(gone, reverse=True) if (base[name] == FOLDER) == is_folder
-            ]
+            names = [f"./{name}" for name in sorted(gone, reverse=True) if (base[name] == FOLDER) == is_folder]
             if names:
                 _add(tar, f"{folder}/{member}", io.BytesIO(listing.nul_list(names)))
 

@@ -49,9 +49,7 @@ def there(remote: Remote, typed: Sequence[str], exclude: Rules) -> Sources:
     fields = iter(reply.split(b"\0"))
     tops: dict[str, str] = {}
     for pattern, globs in zip(typed, expanded, strict=True):
-        found = {
-            glob: [listing.decode(path) for path in iter(lambda: next(fields, b""), b"")] for glob in globs
-        }
+        found = {glob: [listing.decode(path) for path in iter(lambda: next(fields, b""), b"")] for glob in globs}
         _require(pattern, remote.name, found)
         tops |= {path: _name(path, glob) for glob, paths in found.items() for path in paths}
     files = merge(_below(tops, listing.records(b"\0".join(fields)), exclude))
@@ -76,9 +74,7 @@ def self_contained(path: Path, name: str, around: tuple[Path, ...] = ()) -> List
 def rules(typed: Iterable[str]) -> Rules:
     """Patterns in the syntax of `.gitignore`, with braces too."""
     return Rules(
-        glob[1:] if glob.startswith("./") else glob
-        for pattern in typed
-        for glob in patterns.expand_braces(pattern)
+        glob[1:] if glob.startswith("./") else glob for pattern in typed for glob in patterns.expand_braces(pattern)
     )
 
 

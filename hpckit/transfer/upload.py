@@ -68,9 +68,7 @@ class Upload:
         left = self._left.get(name)
         if left is None or entry.kind != FILE or left.size > entry.size:
             return False
-        if (left.size, left.mode) == (entry.size, entry.mode) and listing.same_time(
-            left.mtime_ns, entry.mtime_ns
-        ):
+        if (left.size, left.mode) == (entry.size, entry.mode) and listing.same_time(left.mtime_ns, entry.mtime_ns):
             advance(entry.size)
             return True
         if left.size < RESUMABLE:

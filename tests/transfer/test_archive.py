@@ -34,7 +34,7 @@ def test_an_archive_lands_like_any_download(tmp_path, mode):
     assert contents(out) == {"r": None, "r/a": b"1", "b": b"1", "c": "b"}
     write(out, {"b": "mine"})
     outcome = unpack(data, out)
-    assert (outcome.sent, outcome.kept) == ([], ["b"])
+    assert (list(outcome.sent), outcome.kept) == ([], ["b"])
 
 
 @pytest.mark.parametrize("length", [0, 700, 1024, 1100, 2048])

@@ -13,7 +13,7 @@ def place(tmp_path):
     def place(path):
         with Remote(transports.connect(None), "site") as remote:
             where, outcome = datasets.place(remote, path, str(tmp_path / "store"))
-        return Path(where), outcome.sent
+        return Path(where), list(outcome.sent)
 
     return place
 

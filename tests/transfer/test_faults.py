@@ -101,7 +101,7 @@ def test_an_interrupted_transfer_resumes_again_and_again(copy, line, tmp_path):
     assert line.used < 3_000_000
     assert contents(out) == contents(data)
     assert (out / "big").stat().st_mode & 0o777 == 0o440
-    assert run(copy, data, out).sent == []
+    assert list(run(copy, data, out).sent) == []
 
 
 @both_ways
@@ -132,9 +132,7 @@ def test_files_may_grow_and_vanish_during_a_download(tmp_path):
         source = sources.there(remote, [f"{data}/"], Rules())
         write(data, {"log": "one two"})
         (data / "temporary").unlink()
-        assert engine.receive(remote, source, out, Options(protect=True), origin=f"site\n{data}/").sent == [
-            "log"
-        ]
+        assert engine.receive(remote, source, out, Options(protect=True), origin=f"site\n{data}/").sent == {"log": 3}
     write(data, {"log": "one two three"})
     run(sync.download, data, out, protect=True)
     assert contents(out) == {"log": b"one two three"}

@@ -26,8 +26,7 @@ from hpckit.transfer import patterns
 )
 def test_braces_expand_as_in_bash(pattern):
     assert (
-        patterns.expand_braces(pattern)
-        == subprocess.check_output(["bash", "-c", f"echo {pattern}"], text=True).split()
+        patterns.expand_braces(pattern) == subprocess.check_output(["bash", "-c", f"echo {pattern}"], text=True).split()
     )
 
 

@@ -23,9 +23,7 @@ def project(tmp_path, *names, ignore=None):
     return write(root, {".gitignore": ignore}) if ignore else root
 
 
-_STEP = st.sampled_from(
-    ["a", "b", "ab", "*", "**", "a*", "*b", "?", "[a-b]", "[!a]*", "*.y", "\\a", "a ", "*a*"]
-)
+_STEP = st.sampled_from(["a", "b", "ab", "*", "**", "a*", "*b", "?", "[a-b]", "[!a]*", "*.y", "\\a", "a ", "*a*"])
 _RULE = st.builds(
     lambda start, steps, end: start + "/".join(steps) + end,
     st.sampled_from(["", "", "!", "/", "!/", "#"]),
@@ -89,9 +87,7 @@ def test_environments_secrets_and_outputs_stay_behind_unless_named(tmp_path):
         "hpckit-out/1/x",
         ".env.local",
     ]
-    root = project(
-        tmp_path, *left, ".env", ".env.example", "data/x.csv", "data/x.bin", "data/.env", ignore="data"
-    )
+    root = project(tmp_path, *left, ".env", ".env.example", "data/x.csv", "data/x.bin", "data/.env", ignore="data")
     base = {".gitignore", ".env.example"}
     assert shipped(root) == base
     assert shipped(root, include=["/.env", "*.csv"]) == base | {".env", "data/x.csv"}

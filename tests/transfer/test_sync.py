@@ -59,8 +59,8 @@ def watcher(monkeypatch):
 
 
 def test_a_folder_lands_under_its_name_however_often_it_is_sent(copy, data, out):
-    assert copy("data", "out").sent == ["data/a.txt", "data/sub/b.txt"]
-    assert copy("data", "out").sent == []
+    assert list(copy("data", "out").sent) == ["data/a.txt", "data/sub/b.txt"]
+    assert list(copy("data", "out").sent) == []
     assert list(out.iterdir()) == [out / "data"]
     assert contents(out / "data") == contents(data)
 
@@ -75,7 +75,7 @@ def test_one_file_takes_a_new_name_unless_the_destination_is_a_folder(copy, data
     copy("data/a.txt", "out")
     copy("data/a.txt", "out/new/")
     copy("data/*.txt", "out/globbed")
-    assert copy("data/a.txt", "out/renamed").sent == []
+    assert list(copy("data/a.txt", "out/renamed").sent) == []
     files = {name for name, held in contents(out).items() if held}
     assert files == {"renamed", "a.txt", "new/a.txt", "globbed/a.txt"}
 
@@ -105,7 +105,7 @@ def test_an_edit_within_the_same_second_is_sent_and_nothing_else(copy, data, out
     write(data, {"a.txt": "A"})
     os.utime(data / "a.txt", ns=(0, 1_500_000_000_200_000_000))
     (data / "sub/b.txt").chmod(0o700)
-    assert copy("data/", "out").sent == ["a.txt"]
+    assert list(copy("data/", "out").sent) == ["a.txt"]
     assert contents(out) == contents(data)
     assert stat.S_IMODE((out / "sub/b.txt").stat().st_mode) == 0o700
 
@@ -116,8 +116,8 @@ def test_a_checksum_sees_past_sizes_and_times(copy, data, out):
     write(out, {"a.txt": "X"})
     os.utime(out / "a.txt", ns=(0, before))
     os.utime(out / "sub/b.txt", ns=(0, 10**18))
-    assert copy("data/", "out", checksum=True).sent == ["a.txt"]
-    assert copy("data/", "out").sent == []
+    assert list(copy("data/", "out", checksum=True).sent) == ["a.txt"]
+    assert list(copy("data/", "out").sent) == []
     assert contents(out) == contents(data)
 
 
@@ -136,10 +136,8 @@ def test_a_checksum_sees_past_sizes_and_times(copy, data, out):
 )
 def test_patterns_match_alike_on_both_sides(copy, tmp_path, pattern, expected):
     names = [f"rnn_{side}_{n}.npy" for side in ("in", "out") for n in range(3)]
-    write(
-        tmp_path / "p", dict.fromkeys([*names, "top.png", ".hidden.png", "deep/er/é.png", "x[1] $.txt"], "x")
-    )
-    assert copy(pattern, "out/").sent == expected
+    write(tmp_path / "p", dict.fromkeys([*names, "top.png", ".hidden.png", "deep/er/é.png", "x[1] $.txt"], "x"))
+    assert list(copy(pattern, "out/").sent) == expected
 
 
 def test_a_pattern_that_matches_nothing_is_an_error(copy, data, out):
@@ -149,7 +147,7 @@ def test_a_pattern_that_matches_nothing_is_an_error(copy, data, out):
 
 
 def test_gaps_in_a_range_are_named(copy, data, watcher):
-    assert copy("data/{a,z}.txt", "out").sent == ["a.txt"]
+    assert list(copy("data/{a,z}.txt", "out").sent) == ["a.txt"]
     assert "data/z.txt" in watcher.said
 
 
@@ -162,7 +160,7 @@ def test_two_files_cannot_land_on_one_name(copy, data):
 def test_a_dry_run_changes_nothing(copy, data, out):
     write(out, {"extra": "x"})
     outcome = copy("data/", "out", dry_run=True, delete=True)
-    assert (outcome.sent, outcome.deleted) == (["a.txt", "sub/b.txt"], ["extra"])
+    assert (list(outcome.sent), outcome.deleted) == (["a.txt", "sub/b.txt"], ["extra"])
     assert contents(out) == {"extra": b"x"}
 
 
@@ -264,7 +262,7 @@ def test_the_clusters_variables_expand_and_must_be_set(data, out, monkeypatch):
     monkeypatch.setenv("WORK", str(out))
     with Remote(transports.connect(None), "site") as remote:
         sync.upload(remote, [str(data)], "$WORK/in", Options())
-        assert sync.download(remote, ["${WORK}/in/data/*.txt"], str(out), Options()).sent == ["a.txt"]
+        assert list(sync.download(remote, ["${WORK}/in/data/*.txt"], str(out), Options()).sent) == ["a.txt"]
         with pytest.raises(InputError, match=r"\$WROK is not set on site"):
             sync.upload(remote, [str(data)], "$WROK/in", Options())
         with pytest.raises(InputError, match=r"\$WROK is not set on site"):

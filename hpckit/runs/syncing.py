@@ -1,0 +1,69 @@
+"""Copies files between this machine and a cluster that is named by its profile."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from hpckit import backends
+from hpckit.config import clusters
+from hpckit.config.profile import Profile
+from hpckit.errors import InputError
+from hpckit.transfer import sync
+from hpckit.transfer.engine import Options, Outcome
+from hpckit.transfer.listing import WINDOWS
+from hpckit.transfer.remote import Remote
+
+_MIRROR_ASKS_ABOVE = 2**30
+# As in scp, a colon before any slash marks the far side. A profile may also be given by its path.
+_FAR = re.compile(r"([^/:]*|[^:]*\.ya?ml):(.*)", re.DOTALL)
+
+
+def copy(paths: Sequence[str], cluster: str | None, options: Options) -> Outcome:
+    """`paths` are the sources and then the destination. `cluster` is the one that a bare `:PATH` means."""
+    *sources, (dest_cluster, dest) = map(_split, paths)
+    if not sources:
+        raise InputError("sync needs a source and a destination", "as in: hpckit sync data CLUSTER:")
+    if "" in paths:
+        raise InputError("an empty word names no path", "write . for this folder")
+    source_clusters = {name for name, _ in sources}
+    if len(source_clusters) > 1:
+        raise InputError("the sources must all be on one machine", "write ./NAME for a file here with a colon in it")
+    source_cluster = source_clusters.pop()
+    if (source_cluster is None) == (dest_cluster is None):
+        raise InputError("exactly one side must be on a cluster", "write that side as CLUSTER:PATH")
+    name = dest_cluster or source_cluster
+    profile = clusters.load(name or cluster)
+    if name and cluster and clusters.load(cluster).address != profile.address:
+        raise InputError(f"--cluster {cluster} and {name}: name two clusters", "leave out --cluster")
+    with _remote(profile) as remote:
+        move = sync.upload if source_cluster is None else sync.download
+        return move(remote, [path for _, path in sources], dest, options)
+
+
+def mirror(folder: Path, cluster: str | None, options: Options) -> Outcome:
+    """The project is the git working tree around `folder`, or else `folder` itself."""
+    from hpckit.transfer.git import Scope
+    from hpckit.transfer.project import Project
+
+    profile, folder, home = clusters.load(cluster), folder.resolve(), Path.home().resolve()
+    if home.is_relative_to(folder):
+        raise InputError(f"{folder} is no project", "change into one, or name what to copy: hpckit sync SRC DEST")
+    top = Scope.around(folder).repository.top
+    root = folder if home.is_relative_to(top) else top
+    dest = f"{profile.workdir.rstrip('/')}/projects/{root.name.replace('$', '$$')}/"
+    with _remote(profile, "umask 077") as remote:
+        return sync.mirror(remote, Project(root), dest, replace(options, ask_above=_MIRROR_ASKS_ABOVE))
+
+
+def _remote(profile: Profile, library: str = "") -> Remote:
+    transport = backends.connect(profile).transport(bulk=True)
+    transport.warm_up()
+    return Remote(transport, profile.name, library=library)
+
+
+def _split(path: str) -> tuple[str | None, str]:
+    far = None if WINDOWS and Path(path).drive else _FAR.fullmatch(path)
+    return (far[1], far[2]) if far else (None, path)
