@@ -47,9 +47,7 @@ def main() -> int:
     commands.add_parser("install", help="install the Debian packages that are missing (needs root or sudo)")
     for name, summary in (("start", "start a fresh cluster"), ("stop", "end its daemons and its jobs")):
         command = commands.add_parser(name, help=summary)
-        command.add_argument(
-            "--dir", type=Path, default=DEFAULT_DIR, help="its folder (default: %(default)s)"
-        )
+        command.add_argument("--dir", type=Path, default=DEFAULT_DIR, help="its folder (default: %(default)s)")
     args = parser.parse_args()
     try:
         if args.command == "install":

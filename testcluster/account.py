@@ -38,9 +38,7 @@ class Account:
 
     def check_access(self, folder: Path) -> None:
         if subprocess.run(self.command(program("test"), "-x", folder)).returncode:
-            raise ClusterError(
-                f"the user {self.name} can't enter {folder}\n  choose a folder right under /tmp"
-            )
+            raise ClusterError(f"the user {self.name} can't enter {folder}\n  choose a folder right under /tmp")
 
     def make_home(self, home: Path) -> None:
         (home / "work").mkdir(parents=True)

@@ -46,9 +46,7 @@ class Client:
         for name, profile in profiles.items():
             ssh = profile["ssh"]
             assert isinstance(ssh, Mapping)
-            _publish(
-                self.profile(name), _yaml({**profile, "ssh": {**ssh, "config_file": str(self.ssh_config)}})
-            )
+            _publish(self.profile(name), _yaml({**profile, "ssh": {**ssh, "config_file": str(self.ssh_config)}}))
 
 
 def _yaml(mapping: Mapping[str, object], indent: str = "") -> list[str]:

@@ -154,9 +154,7 @@ class TestCluster:
         }
         folder, log = self.dir / "hosts" / alias, self.daemons.log(alias)
         host = Host(alias, self.daemons.port(), self.user, home, variables, jump, auth, folder, log)
-        start_sshd(
-            host, self.key.with_suffix(".pub"), [*sshd_config, f"MaxSessions {max_sessions}"], self.daemons
-        )
+        start_sshd(host, self.key.with_suffix(".pub"), [*sshd_config, f"MaxSessions {max_sessions}"], self.daemons)
         self.daemons.wait(alias, lambda: listening(host.port))
         self.hosts[alias] = host
         self._write_clients()

@@ -119,9 +119,7 @@ class Daemons:
         print(json.dumps(request), file=self._supervisor.stdin, flush=True)
 
     def _failure(self, name: str, what: str) -> ClusterError:
-        return ClusterError(
-            f"{name} {what}. Its log ends:\n{self.log(name).read_text(errors='replace')[-2000:]}"
-        )
+        return ClusterError(f"{name} {what}. Its log ends:\n{self.log(name).read_text(errors='replace')[-2000:]}")
 
 
 def listening(port: int) -> bool:

@@ -29,9 +29,7 @@ class LsfSite:
         self._cluster = cluster
         self._folder = folder = cluster.dir / name
         # A copy, because the cluster's user may not be able to read the checkout.
-        shutil.copytree(
-            Path(site.__file__).parent, folder / "lsf", ignore=shutil.ignore_patterns("__pycache__")
-        )
+        shutil.copytree(Path(site.__file__).parent, folder / "lsf", ignore=shutil.ignore_patterns("__pycache__"))
         (folder / "bin").mkdir()
         for command, file in {**dict.fromkeys(COMMANDS, "client.py"), **SCRIPTS}.items():
             (folder / "lsf" / file).chmod(0o755)
@@ -51,9 +49,17 @@ class LsfSite:
         """Write an hpckit profile that describes the site as it is now set."""
         node = {"gpus_per_node": site.GPUS, "cpus": site.SLOTS, "memory": f"{site.MEMORY_MIB}M"}
         partitions = {queue: {**node, "max_time": f"{minutes}m"} for queue, minutes in site.QUEUES.items()}
-        return self._cluster.add_profile(
-            name, self.name, **{"scheduler": "lsf", "partitions": partitions, **keys}
-        )
+        settings = self.settings
+        spelling = {
+            "memory_unit": settings.unit if settings.openlava else None,
+            "memory_reserve": settings.reserve_per,
+            "memory_limit": settings.limit_per,
+            "gpus": "gpu" if settings.gpu_option else "rusage",
+            "submit": "file" if settings.parse_script else "stdin",
+            "legacy": settings.openlava,
+        }
+        keys = {"lsf": spelling, "max_array_size": settings.max_array_size, **keys}
+        return self._cluster.add_profile(name, self.name, **{"scheduler": "lsf", "partitions": partitions, **keys})
 
     def configure(self, **changes: Any) -> None:
         """Change any of `site.Settings`, at once."""

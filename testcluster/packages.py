@@ -11,7 +11,7 @@ from testcluster.errors import ClusterError
 PACKAGES = (
     *("munge", "mariadb-server", "slurm-client", "slurmctld", "slurmd", "slurmdbd", "lmod"),
     *("openssh-client", "openssh-server", "libpam-google-authenticator", "oathtool"),
-    *("zsh", "tcsh", "rsync", "git", "procps", "xauth"),
+    *("zsh", "tcsh", "fish", "rsync", "git", "procps", "xauth"),
     *("openmpi-bin", "libopenmpi-dev", "cmake", "g++", "make"),
     *("python3-dev", "python3-venv", "python3-mpi4py", "python3-sklearn"),
     *("dataset-fashion-mnist", "chromium"),

@@ -15,9 +15,7 @@ from testcluster.packages import program
 FILES = Path(__file__).parent / "files"
 NODES = ("node1", "node2")
 _NODE = {"gpus_per_node": 4, "gpu_type": "volta", "cpus": 16, "memory": "64000M"}
-PARTITIONS = {
-    name: {**_NODE, "max_time": "1d" if name == "cpu" else "4h"} for name in ("cpu", "gpu", "low", "high")
-}
+PARTITIONS = {name: {**_NODE, "max_time": "1d" if name == "cpu" else "4h"} for name in ("cpu", "gpu", "low", "high")}
 
 
 class Slurm:
@@ -79,9 +77,7 @@ class Slurm:
         lines = Template((FILES / "slurm.conf").read_text()).substitute(values).splitlines()
         kept = [line for line in lines if line.partition("=")[0] not in settings]
         self.conf.write_text("\n".join([*kept, *(f"{key}={value}" for key, value in settings.items()), ""]))
-        (folder / "gres.conf").write_text(
-            f"NodeName=node[1-2] Name=gpu Type=volta File={folder}/gpu/nvidia[0-3]\n"
-        )
+        (folder / "gres.conf").write_text(f"NodeName=node[1-2] Name=gpu Type=volta File={folder}/gpu/nvidia[0-3]\n")
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
         private = {
             "slurmdbd.conf": Template((FILES / "slurmdbd.conf").read_text()).substitute(values),

@@ -60,9 +60,7 @@ def start_sshd(host: Host, authorized_keys: Path, settings: Sequence[str], daemo
     host.folder.mkdir(parents=True)
     make_key(host.folder / "host_key")
     shutil.copyfile(SESSION, host.folder / "session.sh")
-    variables = (
-        f"{name}={value}".replace("\\", "\\\\").replace('"', '\\"') for name, value in host.env.items()
-    )
+    variables = (f"{name}={value}".replace("\\", "\\\\").replace('"', '\\"') for name, value in host.env.items())
     lines = [
         *settings,  # sshd keeps the first value that it reads.
         f"ListenAddress 127.0.0.1:{host.port}",

@@ -116,9 +116,7 @@ def test_slurm_gives_out_gpus_survives_a_pause_and_stops_with_its_jobs():
         with cluster.pause("slurmdbd"):
             assert cluster.run("sacct").returncode == 1
         until(lambda: "COMPLETED" in cluster.run("sacct -j 1").stdout)
-        cluster.run(
-            "sbatch --wrap 'env -i setsid sleep 600 & echo $! $PPID >pids.new; mv pids.new pids; wait'"
-        )
+        cluster.run("sbatch --wrap 'env -i setsid sleep 600 & echo $! $PPID >pids.new; mv pids.new pids; wait'")
         until((cluster.home / "pids").exists)
         pids = [int(pid) for pid in (cluster.home / "pids").read_text().split()]
         assert all(map(processes.identity, pids))

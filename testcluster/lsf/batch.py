@@ -19,9 +19,7 @@ class Batch:
     def jobs(self, *, history: bool = False) -> list[Job]:
         """The jobs that bjobs knows, or bhist. An array is forgotten as a whole."""
         horizon = 0 if history and self.site.history else time.time() - self.site.clean_period
-        kept = (
-            s for s in self.submissions.values() if any((j.finished or horizon) >= horizon for j in s.jobs)
-        )
+        kept = (s for s in self.submissions.values() if any((j.finished or horizon) >= horizon for j in s.jobs))
         return [job for submission in kept for job in submission.jobs]
 
     def find(self, wanted: str, *, history: bool = False) -> list[Job]:
@@ -53,9 +51,7 @@ class Batch:
         for execution in list(self.running.values()):
             if execution.watch(table, self.site):
                 job = self.running.pop(execution.job.id).job
-                again = execution.requeue or (
-                    not job.term and job.exit_code in job.submission.request.requeue_codes
-                )
+                again = execution.requeue or (not job.term and job.exit_code in job.submission.request.requeue_codes)
                 self._finish(job)
                 execution.deliver(self.site)
                 if again:

@@ -23,9 +23,7 @@ class Call:
         self.stderr.append(line)
         self.status = status
 
-    def options(
-        self, flags: Collection[str], valued: Collection[str] = ()
-    ) -> tuple[dict[str, str], list[str]]:
+    def options(self, flags: Collection[str], valued: Collection[str] = ()) -> tuple[dict[str, str], list[str]]:
         found, words, rest = {}, self.argv[1:], []
         while words:
             word = words.pop(0)

@@ -49,9 +49,7 @@ def main() -> int:
 
 def show(reply: dict[str, list[str]]) -> None:
     for name, stream in (("stdout", sys.stdout), ("stderr", sys.stderr)):
-        stream.buffer.write(
-            "".join(f"{line}\n" for line in reply.get(name, ())).encode(errors="surrogateescape")
-        )
+        stream.buffer.write("".join(f"{line}\n" for line in reply.get(name, ())).encode(errors="surrogateescape"))
         stream.flush()
 
 

@@ -65,9 +65,7 @@ class Parser:
             raise refuse(BAD)
         return self._test(bool(match[1]), STATES[match[2]], match[3], match[4] or "==", match[5])
 
-    def _test(
-        self, count: bool, states: tuple[str, ...], target: str, op: str, number: str | None
-    ) -> Condition:
+    def _test(self, count: bool, states: tuple[str, ...], target: str, op: str, number: str | None) -> Condition:
         parents = self._find(target.removesuffix("[*]"))
         paired = target.endswith("[*]")
         if not parents:

@@ -20,9 +20,7 @@ def bsub(batch: Batch, call: Call) -> None:
         raise NeedsInput("stdin")
     script = " ".join(command) if command else call.stdin or ""
     if command and batch.site.parse_script and Path(call.cwd, command[0]).is_file():
-        options = (
-            embedded_options(Path(call.cwd, command[0]).read_text(errors="replace"), batch.site) | options
-        )
+        options = embedded_options(Path(call.cwd, command[0]).read_text(errors="replace"), batch.site) | options
     elif not command:
         options = embedded_options(script, batch.site) | options
     if not script.strip():
@@ -92,9 +90,7 @@ def brequeue(batch: Batch, call: Call) -> None:
     states = [stat for flag, stat in (("-d", "DONE"), ("-e", "EXIT"), ("-r", "RUN")) if flag in options]
     for job in _chosen(batch, call, ids):
         if job.stat not in (states or ["RUN", "USUSP"]):
-            call.complain(
-                f"Job <{job.id}>: Job has {'already finished' if job.finished else 'not started yet'}"
-            )
+            call.complain(f"Job <{job.id}>: Job has {'already finished' if job.finished else 'not started yet'}")
             continue
         job.note(f"Signal <REQUEUE_PEND> requested by user or administrator <{os.environ['USER']}>;")
         if job.finished:

@@ -30,6 +30,7 @@ class Execution:
         self.job = job
         self.requeue = False
         self._warned = False
+        self._seen: set[int] = set()  # Like LSF, it goes on tracking a process whose parent has ended.
         self._signals: list[tuple[float, signal.Signals]] = []
         submission = job.submission
         self._file = spool / f"{time.time_ns()}.{submission.id}.{job.index}"
@@ -61,9 +62,7 @@ class Execution:
         self._spooled("hosts").write_text("".join(f"{host}\n" for host in each_slot))
         env = dict(submission.env)
         if submission.option("-env") == "none":
-            env = {
-                name: env[name] for name in env if name in ("HOME", "USER") or name.startswith("TESTCLUSTER_")
-            }
+            env = {name: env[name] for name in env if name in ("HOME", "USER") or name.startswith("TESTCLUSTER_")}
             env["PATH"] = f"{self._file.parent.parent}/bin:/usr/bin:/bin"
         env |= {
             "LSB_JOBID": str(submission.id),
@@ -84,8 +83,10 @@ class Execution:
 
     def _pids(self, table: ProcessTable) -> set[int]:
         found = {pid for pid, (_, session, _) in table.items() if self._process.pid in (pid, session)}
+        found |= self._seen & table.keys()
         while more := {pid for pid, (parent, _, _) in table.items() if parent in found} - found:
             found |= more
+        self._seen = found
         return found
 
     def send(self, number: signal.Signals) -> None:

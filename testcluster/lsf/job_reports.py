@@ -48,9 +48,7 @@ FIELDS: dict[str, Callable[[Job], object]] = {
 }
 
 
-def _select(
-    batch: Batch, options: dict[str, str], ids: list[str], history: bool
-) -> tuple[list[Job], list[str]]:
+def _select(batch: Batch, options: dict[str, str], ids: list[str], history: bool) -> tuple[list[Job], list[str]]:
     """The jobs to show, and the ids that match none."""
     if bad := [wanted for wanted in ids if not re.fullmatch(r"\d+(\[[\d,-]+\])?", wanted)]:
         raise Refusal(f"{bad[0]}: Illegal job ID.")
@@ -89,24 +87,18 @@ def bjobs(batch: Batch, call: Call) -> None:
         call.complain(f"No {kind}job found", 254 if old else 255)
 
 
-def _custom(
-    call: Call, layout: str, options: dict[str, str], jobs: list[Job], missing: list[str], old: bool
-) -> None:
+def _custom(call: Call, layout: str, options: dict[str, str], jobs: list[Job], missing: list[str], old: bool) -> None:
     delimiter = " "
     if not old and (match := re.fullmatch(r"(.*) delimiter=(['\"])(.)\2", layout)):
         layout, delimiter = match[1], match[3]
     names = [word.lower() for word in layout.split()]
     for name in names:
         if name not in (OLD_FIELDS if old else FIELDS):
-            raise Refusal(
-                f"<{name.upper()}> in the format string is not a valid field name.", 99 if old else 255
-            )
+            raise Refusal(f"<{name.upper()}> in the format string is not a valid field name.", 99 if old else 255)
     records = [{name.upper(): str(FIELDS[name](job)) for name in names} for job in jobs]
     if "-json" in options:
         records += [{"JOBID": wanted, "ERROR": f"Job <{wanted}> is not found"} for wanted in missing]
-        call.stdout.append(
-            json.dumps({"COMMAND": "bjobs", "JOBS": len(records), "RECORDS": records}, indent=2)
-        )
+        call.stdout.append(json.dumps({"COMMAND": "bjobs", "JOBS": len(records), "RECORDS": records}, indent=2))
     elif records:
         call.stdout += [] if "-noheader" in options else [delimiter.join(records[0])]
         call.stdout += [delimiter.join(value or "-" for value in record.values()) for record in records]

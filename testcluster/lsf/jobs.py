@@ -85,9 +85,7 @@ class Job:
     def limit_mib(self, per: str) -> float | None:
         """The limit on the memory of all its processes together."""
         request = self.submission.request
-        return request.limit_mib and request.limit_mib * {"slot": request.slots, "host": len(self.slots)}.get(
-            per, 1
-        )
+        return request.limit_mib and request.limit_mib * {"slot": request.slots, "host": len(self.slots)}.get(per, 1)
 
     def note(self, event: str) -> None:
         self.events.append((time.time(), event))

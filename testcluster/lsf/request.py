@@ -79,9 +79,7 @@ def _array(request: Request, site: Settings) -> None:
     if "[" not in request.name:
         return
     match = re.fullmatch(r"([\w.-]+)\[([\d,:-]+)\](?:%([1-9]\d*))?", request.name, re.ASCII)
-    spans = (
-        [re.fullmatch(r"(\d+)(?:-(\d+)(?::([1-9]\d*))?)?", s) for s in match[2].split(",")] if match else []
-    )
+    spans = [re.fullmatch(r"(\d+)(?:-(\d+)(?::([1-9]\d*))?)?", s) for s in match[2].split(",")] if match else []
     if not match or not all(spans) or len(request.name) > 255:
         raise refuse("Bad job name")
     ranges = [range(int(s[1]), int(s[2] or s[1]) + 1, int(s[3] or 1)) for s in spans if s]

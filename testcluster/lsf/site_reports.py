@@ -13,9 +13,7 @@ def bqueues(batch: Batch, call: Call) -> None:
         if name not in QUEUES:
             raise Refusal(f"{name}: No such queue")
         jobs = [job for job in batch.jobs() if job.submission.request.queue == name]
-        pend, run = (
-            sum(j.submission.request.slots for j in jobs if j.stat == stat) for stat in ("PEND", "RUN")
-        )
+        pend, run = (sum(j.submission.request.slots for j in jobs if j.stat == stat) for stat in ("PEND", "RUN"))
         row = f" 30  Open:Active       -    -    -    - {pend + run:5} {pend:5} {run:5}     0"
         if "-l" in options:
             call.stdout += ["", f"QUEUE: {name}", "", "PARAMETERS/STATISTICS", header[16:], row, ""]
@@ -30,22 +28,16 @@ def bhosts(batch: Batch, call: Call) -> None:
     if unknown := set(names) - set(HOSTS):
         raise Refusal(f"{unknown.pop()}: Bad host name, host group name or cluster name")
     if "-gpu" in options:
-        call.stdout.append(
-            "HOST_NAME      GPU_ID                MODEL  MUSED   MRSV  NJOBS    RUN   SUSP    RSV"
-        )
+        call.stdout.append("HOST_NAME      GPU_ID                MODEL  MUSED   MRSV  NJOBS    RUN   SUSP    RSV")
     else:
-        call.stdout.append(
-            "HOST_NAME          STATUS          JL/U    MAX  NJOBS    RUN  SSUSP  USUSP    RSV"
-        )
+        call.stdout.append("HOST_NAME          STATUS          JL/U    MAX  NJOBS    RUN  SSUSP  USUSP    RSV")
     for host in names or HOSTS:
         tenants = batch.tenants(host)
         if "-gpu" in options:
             for card in range(GPUS):
                 jobs = sum(card in job.gpus[host] for job in tenants)
                 label = "" if card else host
-                call.stdout.append(
-                    f"{label:<19} {card} {GPU_MODEL:>20}     0M     0M {jobs:6} {jobs:6}      0      0"
-                )
+                call.stdout.append(f"{label:<19} {card} {GPU_MODEL:>20}     0M     0M {jobs:6} {jobs:6}      0      0")
         else:
             used = sum(job.slots[host] for job in tenants)
             status = "ok" if used < SLOTS else "closed_Full"

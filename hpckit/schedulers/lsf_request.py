@@ -1,0 +1,162 @@
+"""Spells a step's resources as bsub's options."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hpckit.config.job import Resources
+from hpckit.config.options.lsf import LsfOptions
+from hpckit.config.profile import Profile
+from hpckit.config.units import Memory, format_indices
+from hpckit.plan.steps import Step
+
+Option = tuple[str, str]  # Its name and its value. A flag has no value.
+
+_WORD = re.compile(r""""([^"]*)"|'([^']*)'|(\S+)""")
+_KIB = {"KB": 1, "MB": 1 << 10, "GB": 1 << 20}
+
+
+def directives(step: Step, profile: Profile) -> list[str]:
+    """One option a line. A job file's own option displaces hpckit's: LSF doesn't say which of two would win."""
+    resources, site = shape(step, profile), profile.lsf
+    passed = passed_options(step)
+    requirement = _requirement(resources, profile, [value for name, value in passed if name == "-R"])
+    if site.legacy:  # It takes -R only once.
+        requirement += [value for name, value in passed if name == "-R"]
+        passed = [(name, value) for name, value in passed if name != "-R"]
+    slots = (resources.nodes or 1) * resources.node_cpus
+    limit = _memory(resources, site.memory_limit, site, bare_unit="KB")
+    indices = step.array or range(1, len(step.points) + 1)
+    options: list[tuple[str, str | bool | None]] = [
+        ("-J", job_name(step) + (array_suffix(step, indices) if step.is_array else "")),
+        ("-P", resources.account),
+        ("-q", resources.partition and resources.partition.replace(",", " ")),
+        ("-W", resources.time and "{}:{:02}".format(*divmod(resources.time.minutes, 60))),
+        ("-n", str(slots)),
+        ("-m", resources.nodelist and re.sub(r",(?![^\[]*\])", " ", resources.nodelist)),
+        ("-R", " ".join(requirement)),
+        ("-M", limit),
+        ("-gpu", _gpu(resources, profile) if gpu_style(site) == "gpu" else None),
+        ("-x", resources.exclusive),
+        ("-r", step.max_requeues > 0),
+        ("-B", "begin" in step.notify.when),
+        (_mail_at_end(step, site), bool({"end", "fail"} & set(step.notify.when))),
+        ("-u", step.notify.email),
+        ("-o", f"{job_name(step)}-%J{'_%I' if step.is_array else ''}.out"),
+    ]
+    displaced = {"-o" if name == "-oo" else name for name, _ in passed} - {"-R"}
+    own = [(name, "" if value is True else value) for name, value in options if value and name not in displaced]
+    return [f"{name} {_quote(value)}".rstrip() for name, value in [*own, *passed]]
+
+
+def passed_options(step: Step) -> list[Option]:
+    """The job file's directives, taken apart. A word that follows no option has the name ""."""
+    options: list[Option] = []
+    for directive in step.directives.get("lsf", ()):
+        for match in _WORD.finditer(directive):
+            bare = match[3] or ""
+            if bare.startswith("#"):
+                break
+            if re.match(r"-[A-Za-z]", bare):
+                options.append((bare, ""))
+            elif options and not options[-1][1]:
+                options[-1] = (options[-1][0], bare or match[1] or match[2] or "")
+            else:
+                options.append(("", match[0]))
+    return options
+
+
+def shape(step: Step, profile: Profile) -> Resources:
+    """The resources on a known number of hosts. LSF would scatter slots, even those of one task."""
+    resources = step.resources
+    partition = profile.partitions.get(resources.partition or "")
+    if resources.nodes or not (partition and partition.cpus):
+        return resources
+    tasks_on_a_host = max(1, partition.cpus // (resources.cpus_per_task or 1))
+    if resources.memory_per_cpu and partition.memory:
+        task_mib = resources.memory_per_cpu.mib * (resources.cpus_per_task or 1)
+        tasks_on_a_host = max(1, min(tasks_on_a_host, partition.memory.mib // task_mib))
+    return replace(resources, nodes=-(-resources.total_tasks // tasks_on_a_host))
+
+
+def job_name(step: Step) -> str:
+    """An array's name may hold only these characters, and the name with its indices 255."""
+    return re.sub(r"^-|[^\w.-]", "_", step.title, flags=re.ASCII)[:60]
+
+
+def array_suffix(step: Step, indices: Sequence[int]) -> str:
+    return f"[{format_indices(indices)}]" + (f"%{step.max_parallel}" if step.max_parallel else "")
+
+
+def gpu_style(site: LsfOptions) -> str:
+    return "rusage" if site.legacy and site.gpus == "gpu" else site.gpus
+
+
+def selected_model(resources: Resources, profile: Profile) -> str | None:
+    """The GPU model, where select[] has to pick it."""
+    site = profile.lsf
+    selects = site.gpu_type == "constraint" or (site.gpu_type == "name" and gpu_style(site) != "gpu")
+    return model(resources, profile) if selects else None
+
+
+def model(resources: Resources, profile: Profile) -> str | None:
+    asked = resources.gpu_type
+    if not (asked and resources.total_gpus):
+        return None
+    return profile.gpu_types.get(asked) or profile.gpu_types.get(asked.lower(), asked)
+
+
+def _requirement(resources: Resources, profile: Profile, passed: list[str]) -> list[str]:
+    site, theirs = profile.lsf, " ".join(passed)
+    # Slurm's a&b and a|b are a && b and a || b.
+    wanted = [re.sub(r" *([&|])\1? *", r" \1\1 ", resources.constraint)] if resources.constraint else []
+    if name := selected_model(resources, profile):
+        wanted = [*(f"({text})" if "|" in text else text for text in wanted), name]
+    usage = []
+    reserve = _memory(resources, site.memory_reserve, site, bare_unit="MB")
+    if reserve and not re.search(r"rusage\[[^\]]*\bmem *=", theirs):
+        usage.append(f"mem={reserve}")
+    if resources.total_gpus and gpu_style(site) == "rusage":
+        usage.append(f"ngpus_excl_p={resources.node_gpus}")
+    span = f"ptile={resources.node_cpus}" if (resources.nodes or 1) > 1 else "hosts=1"
+    sections = {
+        "select": " && ".join(wanted),
+        "rusage": ":".join(usage),
+        "span": "" if "span[" in theirs or (span == "hosts=1" and resources.node_cpus == 1) else span,
+    }
+    return [f"{section}[{text}]" for section, text in sections.items() if text]
+
+
+def _memory(resources: Resources, scope: str, site: LsfOptions, *, bare_unit: str) -> str | None:
+    """The size that gives each host the job's memory, where the site counts it for `scope`."""
+    if not resources.node_memory or scope == "none":
+        return None
+    kib = resources.node_memory.mib << 10
+    kib = {"slot": -(-kib // resources.node_cpus), "job": kib * (resources.nodes or 1)}.get(scope, kib)
+    if unit := site.memory_unit or (bare_unit if site.legacy else None):
+        return str(-(-kib // _KIB[unit]))
+    return f"{Memory(-(-kib // 1024))}B"
+
+
+def _gpu(resources: Resources, profile: Profile) -> str | None:
+    if not resources.total_gpus:
+        return None
+    site = profile.lsf
+    # By default LSF may give a card to two jobs.
+    parts = [f"num={resources.node_gpus}", f"mode={site.gpu_mode}" if site.gpu_mode else "j_exclusive=yes"]
+    if site.gpu_type == "name" and (name := model(resources, profile)):
+        parts.append(f"gmodel={name}")
+    return ":".join(parts)
+
+
+def _mail_at_end(step: Step, site: LsfOptions) -> str:
+    return "-N" if "end" in step.notify.when or site.legacy else "-Ne"
+
+
+def _quote(value: str) -> str:
+    """A directive has quotes, but no escapes."""
+    if re.fullmatch(r"[\w%+@:./-]*", value, re.ASCII):
+        return value
+    return f"'{value}'" if '"' in value else f'"{value}"'
