@@ -22,17 +22,19 @@ def submit(
     set: Overrides = None,
     args: Sequence[str] = (),
     after: Run | str | Sequence[Run | str] = (),
+    yes: bool = False,
 ) -> Run:
     """Ship and queue a job: a job file's path, or a mapping with a job file's keys.
 
     `set` overrides keys by dotted name, and `args` are the command's arguments. The run starts once those in
-    `after` have completed.
+    `after` have completed. A backend that makes a VM needs `yes`.
     """
     from hpckit.runs import submitting
 
     plan = planning.plan(job, cluster, set, args)
     earlier = [after] if isinstance(after, Run | str) else after
-    return Run(submitting.start(plan, after=[index.find(r.id if isinstance(r, Run) else r) for r in earlier]))
+    awaited = [index.find(run.id if isinstance(run, Run) else run) for run in earlier]
+    return Run(submitting.start(plan, after=awaited, yes=yes))
 
 
 def get(run: str | None = None) -> Run:

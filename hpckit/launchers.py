@@ -67,7 +67,7 @@ def _mpi(step: Step, profile: Profile, dialect: Dialect) -> list[str]:
     names = ["LD_LIBRARY_PATH", "PATH", *step.variable_names]
     if step.threads:
         names += ["OMP_NUM_THREADS", "MKL_NUM_THREADS"]
-    if hosts and (step.resources.nodes or 1) > 1:  # The other nodes' ranks don't inherit this shell's variables.
+    if hosts and not hosts.startswith("localhost:"):  # The other nodes' ranks don't inherit this shell's variables.
         names += [f"HPCKIT_{name}" for name in _JOB_VARIABLES] + (["HPCKIT_STOP_SIGNAL"] if step.stop_signal else [])
     if step.launcher == "horovod" and "NCCL_DEBUG" not in names:
         words.append("-x NCCL_DEBUG=INFO")

@@ -8,6 +8,8 @@ from hpckit import folders
 
 # zsh expands a word that starts with `=`.
 _PLAIN = re.compile(r"[\w@%+:,./-][\w@%+=:,./-]*", re.ASCII)
+# LSF takes such a line for a directive wherever it stands, unless something comes before it.
+_DIRECTIVE = re.compile(r"\n(?=[ \t]*#[ \t]*BSUB)")
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}|(\$))", re.ASCII)
 
 
@@ -16,7 +18,8 @@ def quote(text: str) -> str:
     if _PLAIN.fullmatch(text):
         return text
     # sbatch refuses a script that holds a carriage return.
-    return "'" + text.replace("'", "'\\''").replace("\r", "'$'\\r''") + "'"
+    inside = text.replace("'", "'\\''").replace("\r", "'$'\\r''")
+    return "'" + _DIRECTIVE.sub("\n''", inside) + "'"
 
 
 def join(words: Iterable[str]) -> str:
@@ -54,4 +57,4 @@ def source(*names: str) -> str:
 
 
 def _inside_quotes(text: str) -> str:
-    return re.sub(r'([$`"\\])', r"\\\1", text).replace("\r", "\"$'\\r'\"")
+    return _DIRECTIVE.sub('\n""', re.sub(r'([$`"\\])', r"\\\1", text).replace("\r", "\"$'\\r'\""))

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from testcluster import TestCluster
 from tests import sites
+from tests.offline import pytest_runtest_setup  # noqa: F401
 from tests.user import User
 
 settings.register_profile(
@@ -13,7 +14,6 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ["NO_GCE_CHECK"] = "true"
-pytest.register_assert_rewrite("tests.sites")
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,6 @@
-"""Build the two training environments from the lock file, once, for the tests that need them.
+"""The large environments that tests need: the two training stacks, from the lock file, and one from conda-forge.
 
-`python -m tests.stacks` builds both in advance. Horovod compiles for several minutes.
+Each is built once. `python -m tests.stacks [NAME]...` does that in advance. Horovod compiles for several minutes.
 """
 
 import fcntl
@@ -16,6 +16,9 @@ ROOT = Path(__file__).resolve().parent.parent
 STACKS = ("horovod", "mpi4py")
 # Horovod's TensorFlow stops at Python 3.11, and the test cluster's user can't read a Python in someone's home.
 SYSTEM_PYTHON = "/usr/bin/python3"
+CONDA_PACKAGES = ("python=3.11", "conda", "pytorch-cpu", "numpy", "apptainer")
+# As it was before a test got a home of its own, which has none of the installers' settings or caches.
+_ENVIRONMENT = dict(os.environ)
 # Keeps Open MPI on loopback, and lets it run as root and on fewer cores than ranks.
 LOOPBACK_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -38,22 +41,23 @@ def python(stack, ranks=1):
 
 @functools.cache
 def venv(stack):
-    """Return the folder of the stack's venv, first building it if the lock file's pins for it have changed."""
-    cache = Path(os.environ.get("HPCKIT_TEST_CACHE") or "/var/tmp/hpckit-test-cache")
-    if not cache.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        cache.chmod(0o755)
-    folder = cache / f"stack-{stack}"
-    stamp = folder / "pins.sha256"
-    pins = _pins(stack)
-    with (cache / f"stack-{stack}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not stamp.exists() or stamp.read_text() != pins:
-            # Compiled here because the cluster's user can't write .pyc files, and would pay at every start.
-            _uv("sync", stack, "--no-install-project", "--compile-bytecode", environment=folder)
-            subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
-            stamp.write_text(pins)
-    return folder
+    """The folder of the stack's venv."""
+    # Compiled here because the cluster's user can't write .pyc files, and would pay at every start.
+    flags = "--no-install-project", "--compile-bytecode"
+    pins = _uv("export", stack, "--no-emit-project", "--no-header", "--no-annotate", "--no-hashes")
+    return _cached(stack, pins, lambda folder: _uv("sync", stack, *flags, environment=folder))
+
+
+@functools.cache
+def conda():
+    """The folder of a conda installation that has PyTorch and Apptainer too."""
+
+    def create(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+        place = ["--root-prefix", folder.with_name("mamba"), "--prefix", folder]
+        _run(["micromamba", "create", "-y", *place, "--override-channels", "-c", "conda-forge", *CONDA_PACKAGES])
+
+    return _cached("conda", " ".join(CONDA_PACKAGES), create)
 
 
 def missing_tools():
@@ -61,24 +65,34 @@ def missing_tools():
     return [tool for tool in ("uv", "mpirun", "mpicxx", "cmake", SYSTEM_PYTHON) if not shutil.which(tool)]
 
 
-def _pins(stack):
-    pins = _uv("export", stack, "--no-emit-project", "--no-header", "--no-annotate", "--no-hashes")
-    return hashlib.sha256(pins.encode()).hexdigest()
+def _cached(name, recipe, build):
+    cache = Path(os.environ.get("HPCKIT_TEST_CACHE") or "/var/tmp/hpckit-test-cache")
+    if not cache.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        cache.chmod(0o755)
+    folder, digest = cache / f"stack-{name}", hashlib.sha256(recipe.encode()).hexdigest()
+    stamp = folder / "pins.sha256"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not stamp.exists() or stamp.read_text() != digest:
+            build(folder)
+            _run(["chmod", "-R", "a+rX", folder])
+            stamp.write_text(digest)
+    return folder
 
 
 def _uv(verb, stack, *flags, environment=""):
-    done = subprocess.run(
-        ["uv", verb, "--locked", "--no-dev", "--extra", stack, "--python", SYSTEM_PYTHON, *flags],
-        cwd=ROOT,
-        env={**os.environ, "UV_PROJECT_ENVIRONMENT": str(environment)},
-        capture_output=True,
-        text=True,
-    )
+    command = ["uv", verb, "--locked", "--no-dev", "--extra", stack, "--python", SYSTEM_PYTHON, *flags]
+    return _run(command, UV_PROJECT_ENVIRONMENT=str(environment))
+
+
+def _run(command, **variables):
+    done = subprocess.run(command, cwd=ROOT, env=_ENVIRONMENT | variables, capture_output=True, text=True)
     if done.returncode:
-        raise RuntimeError(f"uv {verb} failed for the {stack} stack:\n{done.stderr[-4000:]}")
+        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stderr[-4000:]}")
     return done.stdout
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or STACKS:
-        print(venv(name))
+    for name in sys.argv[1:] or (*STACKS, "conda"):
+        print(conda() if name == "conda" else venv(name))

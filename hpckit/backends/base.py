@@ -36,6 +36,7 @@ class Order:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     after: Sequence[Record] = ()  # Runs that are still active, and have to complete first.
     inputs_in_place: bool = False  # An earlier submission has put them into the run's folder.
+    yes: bool = False  # Don't ask before making something that costs money.
     # The backend calls this before it sends anything that could start a job, and again if `labels` changed.
     record_intent: Callable[[], None] = lambda: None
 
@@ -120,6 +121,10 @@ class Backend(ABC):
     def transport(self, record: Record | None = None, *, bulk: bool = False) -> Transport:
         """A shell on the machine that holds the run's folder, or on the login node."""
         raise HpckitError(f"{self.profile.name} has no login node, so this command doesn't work there")
+
+    def enter(self, record: Record, job: Job) -> Transport:
+        """A way into a running job: scripts get its folder, environment and GPUs, and ports are its own."""
+        raise HpckitError(f"hpckit has no way into a running job on {self.profile.name}")
 
     @abstractmethod
     def close(self) -> None: ...

@@ -36,6 +36,11 @@ class HostBackend(Backend):
             return self._bulk
         return self._transport
 
+    def enter(self, record: Record, job: Job) -> Transport:
+        from hpckit.backends import inside
+
+        return inside.enter(self._transport, self.scheduler, record, job)
+
     def warm_up(self) -> None:
         self._transport.warm_up()
 

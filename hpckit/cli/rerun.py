@@ -15,4 +15,5 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    return following.announce(look_up(args.run).rerun(set=options.overrides(args), fresh_code=args.fresh_code), args)
+    started = look_up(args.run).rerun(set=options.overrides(args), fresh_code=args.fresh_code, yes=args.yes)
+    return following.announce(started, args)

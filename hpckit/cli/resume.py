@@ -16,5 +16,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    resumed = look_up(args.run).resume(set=options.overrides(args), fresh_code=args.fresh_code, from_step=args.step)
+    resumed = look_up(args.run).resume(
+        set=options.overrides(args), fresh_code=args.fresh_code, from_step=args.step, yes=args.yes
+    )
     return following.announce(resumed, args)

@@ -30,5 +30,5 @@ def submit(job: planning.JobSource, arguments: Sequence[str], args: Namespace) -
     if args.dry_run:
         following.dry_run(planning.plan(job, args.cluster, overrides, arguments), args.json)
         return 0
-    started = hpckit.submit(job, cluster=args.cluster, set=overrides, args=arguments, after=args.after)
+    started = hpckit.submit(job, cluster=args.cluster, set=overrides, args=arguments, after=args.after, yes=args.yes)
     return following.announce(started, args)

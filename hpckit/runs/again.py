@@ -26,9 +26,9 @@ def stored_request(record: Record) -> Request:
     return Request(record.profile, layers, tuple(last.args), source)
 
 
-def rerun(record: Record, overrides: Mapping[str, object], *, fresh_code: bool) -> Record:
+def rerun(record: Record, overrides: Mapping[str, object], *, fresh_code: bool, yes: bool) -> Record:
     plan = _plan(record, overrides, fresh_code)
-    return submitting.start(plan, origin=None if fresh_code else _origin(record, plan), labels=record.labels)
+    return submitting.start(plan, origin=None if fresh_code else _origin(record, plan), labels=record.labels, yes=yes)
 
 
 def resume(
@@ -38,6 +38,7 @@ def resume(
     *,
     fresh_code: bool,
     from_step: str | None,
+    yes: bool,
 ) -> None:
     if record.active:
         raise HpckitError(f"run {record.id} is still active", "wait for it, or cancel it first")
@@ -56,7 +57,7 @@ def resume(
     plan, secrets = submitting.prepare(plan, [plan.step(name) for name in {job.step for job in undone}])
     code = submitting.snapshot(plan) if fresh_code else _origin(record, plan)
     new_inputs = any(key.partition(".")[0] == "inputs" for key in overrides)
-    submitting.send(Order(record, plan, code, secrets, inputs_in_place=not new_inputs), undone)
+    submitting.send(Order(record, plan, code, secrets, inputs_in_place=not new_inputs, yes=yes), undone)
 
 
 def _plan(record: Record, overrides: Mapping[str, object], fresh_code: bool) -> Plan:

@@ -119,20 +119,21 @@ class Run:
         set: Mapping[str, object] | None = None,
         fresh_code: bool = False,
         from_step: str | None = None,
+        yes: bool = False,
     ) -> Run:
         """Submit whatever didn't complete again, in the same folder."""
         from hpckit.runs import again
 
-        again.resume(self._record, self.refresh().jobs, set or {}, fresh_code=fresh_code, from_step=from_step)
+        again.resume(self._record, self.refresh().jobs, set or {}, fresh_code=fresh_code, from_step=from_step, yes=yes)
         return self
 
-    def rerun(self, *, set: Mapping[str, object] | None = None, fresh_code: bool = False) -> Run:
+    def rerun(self, *, set: Mapping[str, object] | None = None, fresh_code: bool = False, yes: bool = False) -> Run:
         """Submit the same job and frozen code as a new run."""
         from hpckit.runs import again
 
         if self._step is not None:
             raise InputError("a rerun is of a whole run", f"leave out the part, or use `hpckit resume {self.id}`")
-        return Run(again.rerun(self._record, set or {}, fresh_code=fresh_code))
+        return Run(again.rerun(self._record, set or {}, fresh_code=fresh_code, yes=yes))
 
     def results(self) -> list[dict[str, Any]]:
         """For each job, its `step`, `point`, `state` and `params`, and the `metrics` from its metrics.json."""

@@ -29,6 +29,7 @@ def start(
     after: Sequence[Record] = (),
     origin: Origin | None = None,
     labels: Mapping[str, str] | None = None,
+    yes: bool = False,
 ) -> Record:
     """Submit a new run. With `origin`, its code is that submission's and not this machine's."""
     plan, secrets = prepare(plan, plan.steps)
@@ -40,7 +41,7 @@ def start(
     inputs = [source[4:].partition("/")[0] for source in plan.inputs.values() if source.startswith("run:")]
     related = [*awaited, *([origin.run] if origin else []), *map(index.find, inputs)]
     record.node = backends.connect(plan.profile).choose_node(plan, related)
-    send(Order(record, plan, code, secrets, awaited), record.fresh_jobs())
+    send(Order(record, plan, code, secrets, awaited, yes=yes), record.fresh_jobs())
     return record
 
 

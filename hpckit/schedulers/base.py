@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from hpckit.config.profile import Profile
 from hpckit.plan.steps import Objection, Step
@@ -96,6 +96,9 @@ class Scheduler(Dialect, ABC):
     patience: ClassVar[int] = 30  # Seconds after its last sign of life before a missing job is `unknown`.
     notes: ClassVar[Mapping[str, State]] = {}  # Extended regexes for what it writes into a job's output.
     files: ClassVar[Mapping[str, Sequence[str]]] = {}  # More for the submission's folder, from shell files.
+
+    # What `schedulers/<name>.enter.sh` can open into a running job. None: jobs run where they are submitted.
+    way_in: ClassVar[Literal["pipe", "terminal"] | None] = "pipe"
 
     @property
     def login_sources(self) -> Sequence[str]:

@@ -49,6 +49,7 @@ class Slurm(Scheduler):
     name = "slurm"
     directive_prefix = "#SBATCH"
     has_srun = True
+    way_in = "terminal"
     point_word = "$SLURM_ARRAY_TASK_ID"
     job_id_word = "SLURM_JOB_ID"
     notes: ClassVar[Mapping[str, State]] = {

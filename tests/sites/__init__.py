@@ -11,6 +11,7 @@ import pytest
 
 # What a contract test may need beyond one plain job.
 SHELL = {"login", "secrets", "inputs"}  # A shell on a machine that holds the run's folder.
+LIVE = {"enter", "services"}  # A way into a running job, and servers in it.
 MANY_JOBS = {"sweeps", "steps", "requeues"}
 
 

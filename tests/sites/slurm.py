@@ -1,8 +1,8 @@
 from functools import partial
 
-from tests.sites import MANY_JOBS, SHELL, Kind, Site
+from tests.sites import LIVE, MANY_JOBS, SHELL, Kind, Site
 
-FEATURES = SHELL | MANY_JOBS | {"modules", "gpus", "mpi", "nodes", "memory-limit"}
+FEATURES = SHELL | LIVE | MANY_JOBS | {"modules", "gpus", "mpi", "nodes", "memory-limit"}
 
 
 def start(request, transport):
@@ -16,5 +16,5 @@ def start(request, transport):
 SITES = [
     Kind("slurm", partial(start, transport="fabric"), FEATURES),
     # What goes on inside a job doesn't depend on the way there, so the slow tests run once.
-    Kind("slurm-openssh", partial(start, transport="openssh"), SHELL | {"sweeps"}),
+    Kind("slurm-openssh", partial(start, transport="openssh"), SHELL | LIVE | {"sweeps"}),
 ]
