@@ -1,0 +1,161 @@
+"""Lifts a script's first lines into `environment` and `launcher`, where those are certain to mean the same."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from hpckit import shell
+from hpckit.config.profile import Profile
+from hpckit.importing.draft import Draft
+
+Line = tuple[int, str]  # With its number.
+
+_NAME = r"\w[\w@+=:./-]*"
+_PATH = r"(?:~|\$\w+|\$\{\w+\})?/[\w@+=:./-]*"
+_MODULES = re.compile(rf"(?:module (?:load|add)|ml(?: load| add)?)((?: {_NAME})+)", re.ASCII)
+_MODULE_COMMAND = re.compile(
+    rf"(?:module|ml) (purge|reset|(?:unload|rm|swap|switch)(?: {_NAME})+|use /[\w@+=:./-]*)|module (list)", re.ASCII
+)
+# `ml` takes these for commands, and so does a job file.
+_VERB = re.compile(
+    r"av|avail|del|help|is-\w+|key(word)?|li(st)?|load|add|module|purge|r|refresh|reset|restore|rm|s|save|savelist"
+    r"|show|spider|sw|swap|switch|try-\w+|unload|unuse|update|use|whatis"
+)
+_VENV = re.compile(rf'(?:source|\.) (?:({_PATH})/bin/activate|"(?!~)({_PATH})/bin/activate")', re.ASCII)
+_CONDA = re.compile(rf"(?:conda|source) activate ({_NAME}|{_PATH})", re.ASCII)
+# These find conda where hpckit's script does. A conda.sh at a fixed path may belong to another one.
+_CONDA_HOOK = re.compile(
+    r"""eval "\$\(conda '?shell\.bash'? '?hook'?\)"|"""
+    r"""(source|\.) "?\$\(conda info --base\)"?/etc/profile\.d/conda\.sh"?"""
+)
+_STRICT = ("set -eo pipefail", "set -e -o pipefail")
+# Its words are the same on every rank, and the shell has nothing else to do.
+_SRUN_WORD = re.compile(r'[\w./:,=+@%-]*|"\$[@1-9]"|\$[1-9]', re.ASCII)
+_NEEDS_LOGIN = re.compile(
+    r"\b(?:conda|mamba|micromamba|pyenv) +(?:activate|shell)\b|\bspack +(?:load|env)\b|\bworkon\b"
+)
+_LOGIN = [
+    "source /etc/profile  # As a login shell would.",
+    "source ~/.bash_profile 2>/dev/null || source ~/.profile",
+]
+
+
+def take(lines: Sequence[Line], shebang: str, prelude: list[str], draft: Draft, profile: Profile) -> None:
+    """Set the command, and all that can be lifted out of it. `prelude` has to run before `lines`."""
+    program, *flags = re.sub(r"^\S*/env\s+(-S\s*)?", "", re.sub(r"\s#.*", "", shebang).strip()).split() or ["bash"]
+    kind = program.rpartition("/")[2]
+    draft.set("strict", False)
+    if kind not in ("bash", "sh", "dash", "zsh"):
+        opening, closing = _feeding(shell.join([program, *flags]), lines)
+        _set_command([*prelude, opening], [*lines, (0, closing)], draft)
+        return
+    if (kind == "zsh") != profile.zsh and kind != "sh":
+        draft.warn(1, f"this was written for {kind}, and will run in the profile's shell, {profile.shell}")
+    letters = "".join(flag[1:] for flag in flags if re.fullmatch(r"-[a-z]+", flag))
+    if options := re.sub("[^aefuvx]", "", letters):
+        prelude = [*prelude, f"set -{options}"]
+    if ("l" in letters or "--login" in flags) and not profile.zsh and _needs_login(lines, draft):
+        _set_command([*_LOGIN, *prelude], lines, draft)
+        return
+    rest = lines if "e" in options else _lift_environment(lines, draft, profile)
+    if prelude or not _lift_srun(rest, draft, profile):
+        _set_command(prelude, rest, draft)
+
+
+def _needs_login(lines: Sequence[Line], draft: Draft) -> bool:
+    """A job inherits the login's variables, unless it is told not to. It never inherits the login's functions."""
+    bare = any(re.match(r"--export=(?!ALL)", text, re.IGNORECASE) for text in draft.values.get("directives.slurm", ()))
+    return bare or any(_NEEDS_LOGIN.search(text) for _, text in lines[_leading_run(lines, Draft(draft.source)) :])
+
+
+def _feeding(interpreter: str, lines: Sequence[Line]) -> tuple[str, str]:
+    """What stands before and after a script in another language. Its standard input stays its own."""
+    mark = "SCRIPT"
+    while any(text == mark for _, text in lines):
+        mark += "_END"
+    return f"{interpreter} /dev/fd/3 \"$@\" 3<<'{mark}'", mark
+
+
+def _lift_environment(lines: Sequence[Line], draft: Draft, profile: Profile) -> Sequence[Line]:
+    trial = Draft(draft.source)
+    rest = lines[_leading_run(lines, trial) :]
+    unasked_purge = profile.purge_modules and trial.values.get("environment.modules", ["purge"])[0] != "purge"
+    if unasked_purge or not any(_statement(text) for _, text in rest):
+        return lines
+    return lines[_leading_run(lines, draft) :]
+
+
+def _leading_run(lines: Sequence[Line], draft: Draft) -> int:
+    """Make keys of the first lines, and count them. hpckit loads modules, then activates, then runs the command."""
+    modules: list[str] = []
+    end, first, hooked = 0, None, False
+    for position, (number, text) in enumerate(lines):
+        if not (statement := _statement(text)):
+            continue
+        if hooked or _CONDA.fullmatch(statement) or _VENV.fullmatch(statement):
+            end = position + 1 if _activation(statement, number, draft, hooked=hooked) else end
+            break
+        if _CONDA_HOOK.fullmatch(statement):
+            hooked = True
+            continue
+        if not end and statement in _STRICT:
+            draft.values.pop("strict", None)
+        elif entries := _module_entries(statement):
+            modules, first = modules + entries, first or number
+        else:
+            break
+        end = position + 1
+    if modules:
+        draft.set("environment.modules", modules, first)
+    return end
+
+
+def _statement(text: str) -> str:
+    """The line without its comment, and with single spaces."""
+    return re.sub(r"[ \t]+", " ", text).partition(" #")[0].strip(" ") if not text.startswith("#") else ""
+
+
+def _module_entries(statement: str) -> list[str]:
+    if command := _MODULE_COMMAND.fullmatch(statement):
+        return [command[1] or command[2]]
+    names = match[1].split() if (match := _MODULES.fullmatch(statement)) else []
+    return [] if any(map(_VERB.fullmatch, names)) else names
+
+
+def _activation(statement: str, number: int, draft: Draft, *, hooked: bool) -> bool:
+    if conda := _CONDA.fullmatch(statement):
+        return draft.set("environment.conda", conda[1], number)
+    venv = None if hooked else _VENV.fullmatch(statement)
+    # A conda installation's own bin/activate is no venv, and takes the script's first argument for a name.
+    path = venv[1] or venv[2] if venv else ""
+    return bool(path) and not re.search("conda|forge|mamba", path) and draft.set("environment.venv", path, number)
+
+
+def _lift_srun(lines: Sequence[Line], draft: Draft, profile: Profile) -> bool:
+    """Only a body that is one plain srun. hpckit's mpirun binds ranks in its own way, so that is never the same."""
+    text = "\n".join(text for _, text in lines if _statement(text)).strip()
+    words = text.replace("\\\n", " ").split(" ")
+    if not re.match(r"srun +[\w./]", text) or not all(map(_SRUN_WORD.fullmatch, words)):
+        return False
+    tasks = draft.get("tasks") or draft.get("tasks_per_node")
+    if profile.scheduler != "slurm":
+        launcher = "mpi" if (tasks or 1) * (draft.get("nodes") or 1) > 1 else "none"
+        draft.warn(lines[-1][0], f"{profile.name} has no srun, so the launcher is {launcher}")
+    elif tasks and (draft.get("nodes") or not (draft.get("gpus") or draft.get("gpus_per_node"))):
+        launcher = "srun"
+    else:  # With a launcher, hpckit would settle the task or node count that the script leaves to Slurm.
+        return False
+    draft.set("launcher", launcher)
+    command = text.removeprefix("srun").lstrip()
+    return draft.set("command", command + "\n" * ("\n" in command), lines[-1][0])
+
+
+def _set_command(first: list[str], lines: Sequence[Line], draft: Draft) -> None:
+    number = next((number for number, text in lines if _statement(text)), None)
+    if not number:
+        raise draft.error(None, "holds no command", "is this the file that you meant?")
+    filled = [position for position, (_, text) in enumerate(lines) if text.strip()]
+    kept = [*first, *(text for _, text in lines[filled[0] : filled[-1] + 1])]
+    if not draft.set("command", "\n".join(kept) + "\n" * (len(kept) > 1), number):
+        raise draft.error(None, "holds a NUL byte", "is this the file that you meant?")

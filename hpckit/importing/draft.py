@@ -1,0 +1,87 @@
+"""The job file that a script is turning into."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hpckit import feedback
+from hpckit.config import document, schema
+from hpckit.config.document import Mapping, Node, Scalar, Where
+from hpckit.config.job import JOB_FILE
+from hpckit.errors import InputError
+
+_ORDER = (
+    "name code array max_parallel resources nodes nodelist gpus gpus_per_node gpu_type tasks tasks_per_node"
+    " cpus_per_task memory memory_per_cpu time partition account qos constraint exclusive"
+    " environment modules venv conda directives slurm lsf launcher strict command"
+).split()  # fmt: skip  # noqa: SIM905
+
+
+class Option(NamedTuple):
+    """One of a script's options, under its full name."""
+
+    name: str
+    value: str | None  # None: it is a flag.
+    line: int
+
+
+class Draft:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.values: dict[str, Any] = {}  # By dotted key.
+        self._lines: dict[str, int | None] = {}
+
+    def set(self, key: str, value: Any, line: int | None = None) -> bool:
+        """Give a key its value, if a job file can hold exactly that."""
+        if isinstance(value, str) and value != value.strip() and key != "command":
+            return False
+        try:
+            schema.load(JOB_FILE, _nested({key: value}), Where(self.source))
+        except InputError:
+            return False
+        self.values[key], self._lines[key] = value, line
+        return True
+
+    def get(self, resource: str) -> Any:
+        return self.values.get(f"resources.{resource}")
+
+    def keep(self, scheduler: str, directive: str, line: int) -> None:
+        """Pass an option through as it is."""
+        if odd := next((character for character in directive if not character.isprintable()), None):
+            raise self.error(line, f"{directive!r} holds {document.describe(odd)}", "type that line again")
+        self.values.setdefault(f"directives.{scheduler}", []).append(directive)
+        self._lines.setdefault(f"directives.{scheduler}", line)
+
+    def drop(self, key: str, why: str) -> None:
+        value = self.values.pop(key)
+        self.warn(self._lines[key], f"`{key}: {value}` doesn't carry over: {why}")
+
+    def warn(self, line: int | None, problem: str, fix: str | None = None) -> None:
+        feedback.warn(str(self.error(line, problem, fix)))
+
+    def error(self, line: int | None, problem: str, fix: str | None = None) -> InputError:
+        return InputError(f"{Where(self.source, line)}: {problem}", fix)
+
+    def data(self) -> dict[str, Any]:
+        ordered = sorted(self.values, key=lambda key: [_ORDER.index(name) for name in key.split(".")])
+        return _nested({key: self.values[key] for key in ordered})
+
+    def document(self, folder: Path) -> Node:
+        origin = Where(self.source, None, str(folder))
+
+        def node(key: str, value: Any) -> Node:
+            if not isinstance(value, dict):
+                return document.from_data(value, origin._replace(line=self._lines[key]))
+            inner = [(Scalar(name, origin), node(f"{key}.{name}".lstrip("."), item)) for name, item in value.items()]
+            return Mapping(inner, origin)
+
+        return node("", self.data())
+
+
+def _nested(dotted: dict[str, Any]) -> dict[str, Any]:
+    keys: dict[str, Any] = {}
+    for key, value in dotted.items():
+        section, _, name = key.rpartition(".")
+        (keys.setdefault(section, {}) if section else keys)[name] = value
+    return keys
