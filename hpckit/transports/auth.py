@@ -89,9 +89,7 @@ class Login:
         signed += _message(common.MSG_USERAUTH_REQUEST, *fields).asbytes()
         try:
             signer = key.signer()
-            signature = signer and signer.sign_ssh_data(
-                signed, algorithm.removesuffix("-cert-v01@openssh.com")
-            )
+            signature = signer and signer.sign_ssh_data(signed, algorithm.removesuffix("-cert-v01@openssh.com"))
         except paramiko.SSHException:
             signature = None
         if signature is None:
@@ -140,11 +138,7 @@ class Login:
         self._prompter.forget(self._server)
         tried = ", ".join(dict.fromkeys(self._tried)) or "nothing, as no key was found"
         problem = f"{self._hop.address.name} refused the login of {self._hop.user}"
-        fix = (
-            "check the user name and what you typed"
-            if {"a password", "your answers"} & {*self._tried}
-            else CHECK_KEY
-        )
+        fix = "check the user name and what you typed" if {"a password", "your answers"} & {*self._tried} else CHECK_KEY
         if any(method not in _SWITCHES for method in self._methods):
             fix += "; for Kerberos, use `hpckit login` or `transport: openssh`"
         return RefusedError(f"{problem}: it takes {', '.join(self._methods)}, and hpckit tried {tried}", fix)

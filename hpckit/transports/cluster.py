@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from hpckit import feedback
-from hpckit.errors import InputError, UnreachableError
+from hpckit.errors import InputError, NoConnectionError
 from hpckit.transports.held import Slot
 from hpckit.transports.link import NOT_ON_WINDOWS, Link
 from hpckit.transports.mux import Master
@@ -69,7 +69,7 @@ class Cluster(Remote):
         try:
             beside = Slot(self._ssh, host)
             copy = beside.attach() or self._dialler(silent=True).first_of([host], beside)
-        except UnreachableError:
+        except NoConnectionError:
             feedback.note(f"{host} needs a login of its own or is down, so files will go through {link.name}")
             return link
         (link if self._copy_host else copy).close()

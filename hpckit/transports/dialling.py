@@ -4,7 +4,7 @@ import os
 import socket
 import threading
 
-from hpckit.errors import UnreachableError
+from hpckit.errors import NoConnectionError
 from hpckit.transports.base import Stream
 from hpckit.transports.link import CHECK_NAME, CHECK_NETWORK, CHECK_SERVER, Link
 from hpckit.transports.pipes import Pipes
@@ -17,20 +17,18 @@ def dial(hop: Hop, gateway: Link | None, timeout_seconds: float) -> Stream:
         try:
             return gateway.open_port(hop.host, hop.port)
         except ConnectionError as error:
-            raise UnreachableError(
-                f"{problem}: {error}", "check the name and port, and that the host is up"
-            ) from None
+            raise NoConnectionError(f"{problem}: {error}", "check the name and port, and that the host is up") from None
     if command := hop.get("proxycommand"):
         return Proxy(hop.expand(command))
     try:
         return _connect(hop, timeout_seconds)
     except socket.gaierror:
-        raise UnreachableError(f"{problem}: its name doesn't resolve", CHECK_NAME) from None
+        raise NoConnectionError(f"{problem}: its name doesn't resolve", CHECK_NAME) from None
     except TimeoutError:
-        raise UnreachableError(f"{problem}: no answer in {timeout_seconds:g} s", CHECK_NETWORK) from None
+        raise NoConnectionError(f"{problem}: no answer in {timeout_seconds:g} s", CHECK_NETWORK) from None
     except OSError as error:
         fix = CHECK_SERVER if isinstance(error, ConnectionError) else CHECK_NETWORK
-        raise UnreachableError(f"{problem}: {error.strerror}", fix) from None
+        raise NoConnectionError(f"{problem}: {error.strerror}", fix) from None
 
 
 def describe(hop: Hop) -> str:
@@ -39,9 +37,7 @@ def describe(hop: Hop) -> str:
 
 
 def _connect(hop: Hop, timeout_seconds: float) -> socket.socket:
-    family = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}.get(
-        hop.get("addressfamily"), socket.AF_UNSPEC
-    )
+    family = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}.get(hop.get("addressfamily"), socket.AF_UNSPEC)
     # As bytes, the name needs no IDNA codec, which is slow to load and raises on an empty label.
     found = socket.getaddrinfo(hop.host.encode(), hop.port, family, socket.SOCK_STREAM)
     failure: OSError = socket.gaierror()

@@ -11,7 +11,7 @@ import fabric
 import paramiko
 
 from hpckit import feedback
-from hpckit.errors import HpckitError, UnreachableError
+from hpckit.errors import HpckitError, NoConnectionError
 from hpckit.transports import dialling, fabric_terminal
 from hpckit.transports.auth import Login
 from hpckit.transports.base import Stream
@@ -73,22 +73,18 @@ class FabricLink:
             status = fabric_terminal.run(channel, command)
             if status >= 0 or self.alive:
                 return status % 256
-        raise (
-            LostError(self.name) if not self.alive else HpckitError(f"{self.name} refuses to open a terminal")
-        )
+        if not self.alive:
+            raise LostError(self.name).midway()
+        raise HpckitError(f"{self.name} refuses to open a terminal")
 
     def open_port(self, host: str, port: int) -> Stream:
         try:
             origin = ("127.0.0.1", 0)
-            channel = self._transport.open_channel(
-                "direct-tcpip", (host, port), origin, timeout=self._timeout
-            )
+            channel = self._transport.open_channel("direct-tcpip", (host, port), origin, timeout=self._timeout)
         except _BROKEN as error:
             if not self.alive:
                 raise LostError(self.name) from None
-            forbidden = (
-                getattr(error, "code", None) == paramiko.common.OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED
-            )
+            forbidden = getattr(error, "code", None) == paramiko.common.OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED
             verb = "forbids forwarding to" if forbidden else "can't connect to"
             raise ConnectionError(f"{self.name} {verb} {host}:{port}") from None
         return _Channel(channel, self)
@@ -142,12 +138,12 @@ class FabricLink:
     def _explain(self, error: BaseException, hop: Hop, said: str, seconds: float) -> HpckitError:
         problem = f"can't reach {dialling.describe(hop)}"
         if said:
-            return UnreachableError(f"{problem}: its ProxyCommand says: {said}", CHECK_NETWORK)
+            return NoConnectionError(f"{problem}: its ProxyCommand says: {said}", CHECK_NETWORK)
         if isinstance(error, paramiko.ssh_exception.IncompatiblePeer):
-            return UnreachableError(f"{problem}: {error}", "set `transport: openssh` in the profile")
+            return NoConnectionError(f"{problem}: {error}", "set `transport: openssh` in the profile")
         if seconds >= self._timeout and not self._line.ended:
-            return UnreachableError(f"{problem}: no answer in {self._timeout} s", CHECK_NETWORK)
-        return UnreachableError(f"{problem}: it closed the connection before the login", CHECK_SERVER)
+            return NoConnectionError(f"{problem}: no answer in {self._timeout} s", CHECK_NETWORK)
+        return NoConnectionError(f"{problem}: it closed the connection before the login", CHECK_SERVER)
 
     def _session(self, x11: bool) -> paramiko.Channel:
         try:
@@ -251,4 +247,4 @@ class _Channel:
         # sshd sends end-of-file after the last byte of both streams. A broken link sends none.
         if self._channel.eof_received or (self._link.alive and not self._hung_up and not began):
             return None
-        return LostError(self._link.name)
+        return LostError(self._link.name).midway()

@@ -41,9 +41,7 @@ def forward_x11(channel: paramiko.Channel) -> bool:
     decoy, real = os.urandom(16), _cookie(display)
 
     def accept(client: paramiko.Channel, origin: object) -> None:
-        threading.Thread(
-            target=_serve, args=(client, match[1], int(match[2]), decoy, real), daemon=True
-        ).start()
+        threading.Thread(target=_serve, args=(client, match[1], int(match[2]), decoy, real), daemon=True).start()
 
     try:
         channel.request_x11(int(match[3] or 0), _SCHEME, decoy.hex(), handler=accept)

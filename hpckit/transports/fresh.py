@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 
 from hpckit import feedback, folders
-from hpckit.errors import UnreachableError
+from hpckit.errors import NoConnectionError
 from hpckit.transports import dialling, route
 from hpckit.transports.held import Slot, digest
 from hpckit.transports.link import Link, RefusedError
@@ -28,7 +28,7 @@ class Dialler:
 
     def __init__(self, ssh: Ssh, prompter: Prompter, dead: set[str]) -> None:
         self._ssh, self._prompter, self._dead = ssh, prompter, dead
-        self._gateways: dict[str, Link | UnreachableError] = {}
+        self._gateways: dict[str, Link | NoConnectionError] = {}
         self.target = cache(lambda host: route.target(ssh, host))
 
     def users_master(self, hop: Hop) -> Master | None:
@@ -44,14 +44,14 @@ class Dialler:
 
     def first_of(self, hosts: Sequence[str], slot: Slot | None = None) -> Link:
         """Log in to the first host that answers."""
-        failures: list[UnreachableError] = []
+        failures: list[NoConnectionError] = []
         slow: list[str] = []
         try:
             for host in sorted(hosts, key=_timed_out_lately):
                 began = time.monotonic()
                 try:
                     link = self.log_in(self.target(host), None, slot)
-                except UnreachableError as error:
+                except NoConnectionError as error:
                     # The logins share one account, so a second try would only repeat the questions.
                     if isinstance(error, RefusedError) and host in self._ssh.hosts:
                         raise
@@ -64,10 +64,10 @@ class Dialler:
                     return link
         finally:
             for gateway in self._gateways.values():
-                if not isinstance(gateway, UnreachableError):
+                if not isinstance(gateway, NoConnectionError):
                     gateway.close()
         problems = dict.fromkeys(failure.problem for failure in failures)
-        raise UnreachableError("\n  ".join(problems), failures[0].fix)
+        raise NoConnectionError("\n  ".join(problems), failures[0].fix)
 
     def log_in(self, hop: Hop, gateway: Link | None, slot: Slot | None) -> Link:
         if isinstance(gateway, Master):
@@ -98,10 +98,10 @@ class Dialler:
         if key not in self._gateways:
             try:
                 self._gateways[key] = self.users_master(jump) or self._by_fabric(jump, before, [])
-            except UnreachableError as error:
+            except NoConnectionError as error:
                 self._gateways[key] = error
         found = self._gateways[key]
-        if isinstance(found, UnreachableError):
+        if isinstance(found, NoConnectionError):
             raise found
         return found
 
@@ -111,7 +111,7 @@ class Dialler:
 
         link = FabricLink(hop, stream, self._prompter, self._ssh.timeout_seconds)
         taken = [self._gateways.pop(key) for key in reversed(used)]
-        link.gateways = [each for each in taken if not isinstance(each, UnreachableError)]
+        link.gateways = [each for each in taken if not isinstance(each, NoConnectionError)]
         return link
 
 

@@ -13,9 +13,7 @@ from hpckit.errors import HpckitError
 from hpckit.transports.mux import Master
 from hpckit.transports.settings import Ssh
 
-SHARED_PLACE = Path(
-    "/tmp"
-)  # Not $TMPDIR or $XDG_RUNTIME_DIR: a terminal, cron and an editor differ on those.
+SHARED_PLACE = Path("/tmp")  # Not $TMPDIR or $XDG_RUNTIME_DIR: a terminal, cron and an editor differ on those.
 LONGEST_FOLDER = 50  # macOS allows a socket 104 bytes; our names take 35, and ssh adds 17.
 
 

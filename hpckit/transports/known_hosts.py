@@ -84,9 +84,7 @@ class KnownHosts:
         signer = _signer(certificate, self._host) if certificate else None
         for entry in entries:
             if entry.marker == "@revoked" and entry.key in (key, signer):
-                raise RefusedError(
-                    f"the host key of {self._name} is revoked ({entry.place})", "tell the site"
-                )
+                raise RefusedError(f"the host key of {self._name} is revoked ({entry.place})", "tell the site")
         return any((entry.marker, entry.key) in (("", key), ("@cert-authority", signer)) for entry in entries)
 
     def _confirm(self, kind: str, fingerprint: str, prompter: Prompter, *, strict: bool) -> None:
@@ -105,9 +103,7 @@ class KnownHosts:
             raise RefusedError(unknown, "answer `yes` if the site publishes the same fingerprint")
 
     def _record(self, kind: str, key: str, fingerprint: str) -> None:
-        name = (
-            _hashed(self._name, os.urandom(20)) if self._hop.allows("hashknownhosts", False) else self._name
-        )
+        name = _hashed(self._name, os.urandom(20)) if self._hop.allows("hashknownhosts", False) else self._name
         place = "for this connection"
         with suppress(OSError, IndexError):
             self._own[0].parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -170,8 +166,6 @@ def _signer(blob: bytes, host: str) -> str | None:
             and any(_fits(name.decode(), host) for name in certificate.valid_principals or [b"*"])
         ):
             certificate.verify_cert_signature()
-            line = certificate.signature_key().public_bytes(
-                formats.Encoding.OpenSSH, formats.PublicFormat.OpenSSH
-            )
+            line = certificate.signature_key().public_bytes(formats.Encoding.OpenSSH, formats.PublicFormat.OpenSSH)
             return line.split()[1].decode()
     return None

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from hpckit.errors import UnreachableError
+from hpckit.errors import NoConnectionError, UnreachableError
 from hpckit.transports.base import Stream
 from hpckit.transports.script import Wire
 
@@ -34,16 +34,22 @@ class Link(Protocol):
     def close(self) -> None: ...
 
 
-class RefusedError(UnreachableError):
+class RefusedError(NoConnectionError):
     """A host answered, but the login failed. Another login node would say the same."""
 
 
-class LostError(UnreachableError):
+class LostError(NoConnectionError):
+    """The link broke before a command was sent."""
+
     def __init__(self, name: str) -> None:
         super().__init__(f"lost the connection to {name}", CHECK_NETWORK)
 
+    def midway(self) -> UnreachableError:
+        """The same news about a command that may have run."""
+        return UnreachableError(self.problem, self.fix)
 
-class BusyError(UnreachableError):
+
+class BusyError(NoConnectionError):
     def __init__(self, name: str) -> None:
         super().__init__(
             f"{name} allows no more sessions on this connection (sshd's MaxSessions)",

@@ -60,9 +60,7 @@ class _Control:
         return status
 
     def _send(self, *fields: int | str) -> None:
-        body = b"".join(
-            struct.pack(">I", it) if isinstance(it, int) else _sized(it.encode()) for it in fields
-        )
+        body = b"".join(struct.pack(">I", it) if isinstance(it, int) else _sized(it.encode()) for it in fields)
         self.socket.sendall(_sized(body))
 
     def _read(self, size: int) -> bytes:
@@ -125,7 +123,7 @@ class Master:
         finally:
             self.release(control.socket)
         if status is None and not self.alive:
-            raise LostError(self.name)
+            raise LostError(self.name).midway()
         return 255 if status is None else status
 
     def watch(self) -> None:
@@ -252,7 +250,7 @@ class _Channel:
                 self._control.exit_status()
             # The status can overtake the last output, so only a master that lives proves that all came.
             self._finished = self._control.socket.fileno() >= 0 and self._master.alive
-        return None if self._finished else LostError(self._master.name)
+        return None if self._finished else LostError(self._master.name).midway()
 
     def _read(self, stream: socket.socket, size: int) -> bytes:
         try:

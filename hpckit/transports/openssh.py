@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from hpckit import feedback, folders, shell
-from hpckit.errors import HpckitError, InputError, UnreachableError
+from hpckit.errors import HpckitError, InputError, NoConnectionError
 from hpckit.transports import dialling, held, link, route
 from hpckit.transports.link import RefusedError
 from hpckit.transports.mux import Master
@@ -37,18 +37,14 @@ _CAUSES = (
         "check the host key with the site, and add it to known_hosts",
     ),
     (_DENIED, RefusedError, link.CHECK_KEY),
-    ("Could not resolve|not known", UnreachableError, link.CHECK_NAME),
-    ("timed out|No route|is unreachable", UnreachableError, link.CHECK_NETWORK),
-    ("", UnreachableError, link.CHECK_SERVER),
+    ("Could not resolve|not known", NoConnectionError, link.CHECK_NAME),
+    ("timed out|No route|is unreachable", NoConnectionError, link.CHECK_NETWORK),
+    ("", NoConnectionError, link.CHECK_SERVER),
 )
-_CHATTER = re.compile(
-    r"@|.*(UNKNOWN port 65535|kex_exchange_identification|stdio forwarding failed|try again)"
-)
+_CHATTER = re.compile(r"@|.*(UNKNOWN port 65535|kex_exchange_identification|stdio forwarding failed|try again)")
 
 
-def start(
-    ssh: Ssh, hop: Hop, prompter: Prompter, *, gateway: Master | None, slot: held.Slot | None
-) -> Master:
+def start(ssh: Ssh, hop: Hop, prompter: Prompter, *, gateway: Master | None, slot: held.Slot | None) -> Master:
     """Log in. With a `slot` the master stays until it has been idle; without, it ends with its link."""
     if os.name != "posix":
         raise InputError(*link.NOT_ON_WINDOWS)
@@ -137,7 +133,7 @@ class _Attempt:
                         line.sendall(answer.encode() + b"\n")
                 deadline = time.monotonic() + max(self._timeout, link.APPROVAL_SECONDS)
             elif time.monotonic() > deadline:
-                raise UnreachableError(f"{self._problem}: no answer in {self._timeout} s", link.CHECK_NETWORK)
+                raise NoConnectionError(f"{self._problem}: no answer in {self._timeout} s", link.CHECK_NETWORK)
 
     def _answer(self, asker: str = "", kind: str = "none", question: str = "") -> str:
         if kind == "none":  # Such as "touch your security key".
@@ -154,9 +150,7 @@ class _Attempt:
             if question.startswith("Enter passphrase"):
                 return ""  # ssh then goes on to the next key.
             if stranger := re.search(r"authenticity of host '([^ ']+)", question):
-                raise RefusedError(
-                    f"the host key of {stranger[1]} is not known", link.CHECK_HOST_KEY
-                ) from None
+                raise RefusedError(f"the host key of {stranger[1]} is not known", link.CHECK_HOST_KEY) from None
             raise
 
     def _news(self) -> str:

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import NamedTuple
 
+from hpckit import feedback
 from hpckit.transports.link import RefusedError
 
 _PASSWORD = re.compile(r"passwor[dt]", re.IGNORECASE)
@@ -32,9 +33,7 @@ class Prompter:
     A password is reused only within its `realm`, which stands for one cluster.
     """
 
-    def __init__(
-        self, realm: Hashable, *, ready: threading.Event | None = None, silent: bool = False
-    ) -> None:
+    def __init__(self, realm: Hashable, *, ready: threading.Event | None = None, silent: bool = False) -> None:
         self._ready, self._silent = ready, silent
         self._secrets = _secrets(realm)
         self._tried: set[tuple[Server, str]] = set()
@@ -48,8 +47,10 @@ class Prompter:
 
     def ask(self, question: str, *, host: str, echo: bool = False) -> str:
         question = _CONTROL.sub("", question)
-        with self.turn():
-            answer = None if self._silent else _ask(question, echo)
+        answer = None
+        if not self._silent:
+            with self.turn(), feedback.pause():
+                answer = _ask(question, echo)
         if answer is None:
             lines = question.strip().splitlines() or [""]
             raise RefusedError(

@@ -13,7 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from hpckit import feedback
-from hpckit.errors import HpckitError, UnreachableError
+from hpckit.errors import HpckitError, NoConnectionError
 from hpckit.transports.base import Process, Stream, Transport
 from hpckit.transports.held import Slot
 from hpckit.transports.link import BusyError, Link, LostError
@@ -154,7 +154,7 @@ class Remote(Transport):
             except BusyError:
                 if waited >= _QUEUE_SECONDS and not tried_spare:
                     tried_spare = True
-                    with suppress(UnreachableError):
+                    with suppress(NoConnectionError):
                         self._spares.append(self._connect(spare=True))
                 for spare in self._spares:
                     with suppress(BusyError, LostError):

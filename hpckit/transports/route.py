@@ -173,9 +173,7 @@ def _options_without_ssh(ssh: Ssh, address: Address) -> Options:
     except paramiko.SSHException as error:
         raise InputError(f"{file}: {error}", "install OpenSSH, which reads all of ssh_config") from None
     options: Options = {"identityfile": [f"~/.ssh/id_{kind}" for kind in ("rsa", "ecdsa", "ed25519")]}
-    return options | {
-        key: value if isinstance(value, list) else [value] for key, value in found.items() if value
-    }
+    return options | {key: value if isinstance(value, list) else [value] for key, value in found.items() if value}
 
 
 def _config_file(ssh: Ssh) -> Path:

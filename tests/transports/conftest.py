@@ -1,16 +1,19 @@
 import json
 import os
+import signal
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
+from pathlib import Path
 
 import pexpect
 import pytest
 
 from hpckit.transports import Ssh, connect, logout
 from testcluster import TestCluster
+from tests.sites import require
 
 ASKPASS = """\
 import json, pathlib, re, subprocess, sys
@@ -28,7 +31,7 @@ else:
 """
 
 
-class User:
+class Typist:
     """Whoever answers prompts, by way of SSH_ASKPASS. Each answer is given once."""
 
     def __init__(self, folder):
@@ -49,19 +52,18 @@ class User:
 
 
 @pytest.fixture(autouse=True)
-def user(tmp_path, monkeypatch):
-    user = User(tmp_path / "user")
-    monkeypatch.setenv("SSH_ASKPASS", str(user.program))
+def typist(tmp_path, monkeypatch, own_settings):
+    typist = Typist(tmp_path / "user")
+    monkeypatch.setenv("SSH_ASKPASS", str(typist.program))
     monkeypatch.setenv("SSH_ASKPASS_REQUIRE", "force")
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
     monkeypatch.delenv("DISPLAY", raising=False)
-    return user
+    return typist
 
 
 @pytest.fixture(scope="package")
 def site():
+    require(Path("/usr/sbin/sshd").exists(), "sshd is not installed")
+    require(os.geteuid() == 0, "hosts that take passwords and codes need root")
     with TestCluster.start(slurm=False) as site:
         yield site
 
@@ -92,7 +94,7 @@ def cleanup():
 
 
 @pytest.fixture
-def settings(site, tmp_path, cleanup, user):
+def settings(site, tmp_path, cleanup, typist):
     """`Ssh` for these hosts. `config` goes in front of the site's ssh_config, and so wins."""
 
     def settings(*hosts, config="", link=None, **keys):
@@ -134,7 +136,9 @@ class Program:
     def on_terminal(self, ssh, code):
         environment = {name: value for name, value in os.environ.items() if "ASKPASS" not in name}
         program, *arguments = self.command(ssh, code)
-        child = pexpect.spawn(program, arguments, env=environment, encoding="utf-8", timeout=60)
+        # Tests that were started in the background would pass on that Ctrl-C is ignored.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        child = pexpect.spawn(program, arguments, env=environment, encoding="utf-8", timeout=60, preexec_fn=heed)
         self._cleanup.callback(child.close, force=True)
         return child
 
@@ -142,14 +146,3 @@ class Program:
 @pytest.fixture
 def program(cleanup):
     return Program(cleanup)
-
-
-@pytest.fixture
-def eventually():
-    def eventually(condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-
-    return eventually

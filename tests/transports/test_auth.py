@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pexpect
 import pytest
 
-from hpckit.errors import UnreachableError
+from hpckit.errors import NoConnectionError
 from hpckit.transports import Ssh, connect
+from tests.user import until
 
 pytestmark = pytest.mark.cluster
 
@@ -42,65 +43,63 @@ def lab(site):
     return hosts
 
 
-def test_one_password_serves_every_hop_and_a_reconnection(dial, lab, user):
-    user.will_answer(password=[lab[0].password])
+def test_one_password_serves_every_hop_and_a_reconnection(dial, lab, typist):
+    typist.will_answer(password=[lab[0].password])
     transport = dial(lab[1], jump=(lab[0].alias,))
     assert transport.hop(lab[2].alias).run("true").status == 0
     transport.close()
     assert transport.run("true").status == 0
-    assert len(user.asked) == 1
+    assert len(typist.asked) == 1
 
 
-def test_nodes_dialled_at_once_share_one_question_and_one_correction(dial, lab, user):
-    user.will_answer(password=["typo", lab[0].password])
+def test_nodes_dialled_at_once_share_one_question_and_one_correction(dial, lab, typist):
+    typist.will_answer(password=["typo", lab[0].password])
     transport = dial()
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(lambda node: transport.hop(node.alias).run("true").status, lab)) == [0, 0, 0]
-    assert len(user.asked) == 2
+    assert len(typist.asked) == 2
 
 
-def test_hosts_may_have_different_passwords(dial, lab, host, user):
+def test_hosts_may_have_different_passwords(dial, lab, host, typist):
     other = host(auth="password")
-    user.will_answer(password=[lab[0].password, other.password])
+    typist.will_answer(password=[lab[0].password, other.password])
     transport = dial(other, jump=(lab[0].alias,))
     for _ in range(2):
         assert transport.run("true").status == 0
         transport.close()
-    assert len(user.asked) == 2
+    assert len(typist.asked) == 2
 
 
-def test_a_password_is_not_offered_to_another_cluster(dial, lab, user):
-    user.will_answer(password=[lab[0].password] * 2)
+def test_a_password_is_not_offered_to_another_cluster(dial, lab, typist):
+    typist.will_answer(password=[lab[0].password] * 2)
     assert [dial(each).run("true").status for each in lab[:2]] == [0, 0]
-    assert len(user.asked) == 2
+    assert len(typist.asked) == 2
 
 
 @pytest.mark.parametrize("typos", [["a", "b", "c"], ["a"]])
-def test_a_wrong_password_is_never_sent_again_nor_to_the_next_login(dial, site, lab, user, typos):
+def test_a_wrong_password_is_never_sent_again_nor_to_the_next_login(dial, site, lab, typist, typos):
     machine = site.add_host(auth="password", jump=None)
-    user.will_answer(password=typos)
+    typist.will_answer(password=typos)
     transport = dial(machine, lab[0])
-    with pytest.raises(UnreachableError, match=r"refused the login|Permission denied|no terminal"):
+    with pytest.raises(NoConnectionError, match=r"refused the login|Permission denied|no terminal"):
         transport.run("true")
-    assert len(user.asked) == min(3, len(typos) + 1)
-    with pytest.raises(UnreachableError, match="no terminal"):
+    assert len(typist.asked) == min(3, len(typos) + 1)
+    with pytest.raises(NoConnectionError, match="no terminal"):
         transport.run("true")
     assert machine.log.read_text().count("Failed password") == len(typos)
 
 
-def test_a_key_and_a_code_log_in_and_the_code_is_not_kept(dial, host, user):
+def test_a_key_and_a_code_log_in_and_the_code_is_not_kept(dial, host, typist):
     machine = host(auth="totp")
-    user.will_answer(code=["000000", machine.code()])
+    typist.will_answer(code=["000000", machine.code()])
     transport = dial(machine)
     assert transport.run("true").status == 0
     transport.close()
-    with pytest.raises(UnreachableError, match="Verification code"):
+    with pytest.raises(NoConnectionError, match="Verification code"):
         transport.run("true")
 
 
-def test_without_a_terminal_a_prompt_is_an_error_and_no_failed_login(
-    settings, kind, site, program, monkeypatch
-):
+def test_without_a_terminal_a_prompt_is_an_error_and_no_failed_login(settings, kind, site, program, monkeypatch):
     monkeypatch.delenv("SSH_ASKPASS")
     machine = site.add_host(auth="password")
     done = program.run(settings(machine, transport=kind), "transport.run('true')")
@@ -132,11 +131,11 @@ def test_ctrl_c_at_a_prompt_leaves_the_terminal_usable(settings, kind, lab, prog
     child.expect(pexpect.EOF)
 
 
-def test_a_warm_up_connects_unasked_and_keeps_its_error_for_the_first_use(dial, site, link, eventually):
+def test_a_warm_up_connects_unasked_and_keeps_its_error_for_the_first_use(dial, site, link):
     machine = site.add_host()
     transport = dial(machine)
     transport.warm_up()
-    eventually(machine.logins)
+    until(machine.logins)
     assert transport.run("true").status == 0
     assert machine.logins() == 1
 
@@ -144,69 +143,63 @@ def test_a_warm_up_connects_unasked_and_keeps_its_error_for_the_first_use(dial, 
     link.cut_after(1)
     transport = dial(link=link)
     transport.warm_up()
-    eventually(lambda: link.cuts and set(threading.enumerate()) <= threads)
-    with pytest.raises(UnreachableError):
+    until(lambda: link.cuts and set(threading.enumerate()) <= threads)
+    with pytest.raises(NoConnectionError):
         transport.run("true")
     assert transport.run("true").status == 0
 
 
-def test_a_passphrase_is_asked_only_for_the_key_that_fits(with_keys, site, tmp_path, user):
+def test_a_passphrase_is_asked_only_for_the_key_that_fits(with_keys, site, tmp_path, typist):
     stranger, mine = new_key(tmp_path / "stranger"), shutil.copy(site.key, tmp_path / "mine")
     for key in (stranger, mine):
         subprocess.run(["ssh-keygen", "-q", "-p", "-a", "1", "-N", "open sesame", "-f", key], check=True)
-    user.will_answer(passphrase=["typo", "open sesame"])
+    typist.will_answer(passphrase=["typo", "open sesame"])
     assert with_keys("jump", f"IdentityFile {stranger}", f"IdentityFile {mine}").run("true").status == 0
-    assert [str(mine) in question for question in user.asked] == [True, True]
+    assert [str(mine) in question for question in typist.asked] == [True, True]
 
 
 @pytest.mark.parametrize("named_in_config", [False, True])
-def test_the_agents_keys_are_used(with_keys, site, cleanup, monkeypatch, eventually, named_in_config):
+def test_the_agents_keys_are_used(with_keys, site, cleanup, monkeypatch, named_in_config):
     path = site.dir / "agent"
-    agent = cleanup.enter_context(
-        subprocess.Popen(["ssh-agent", "-D", "-a", path], stdout=subprocess.DEVNULL)
-    )
+    agent = cleanup.enter_context(subprocess.Popen(["ssh-agent", "-D", "-a", path], stdout=subprocess.DEVNULL))
     cleanup.callback(agent.terminate)
     add = ["env", f"SSH_AUTH_SOCK={path}", "ssh-add", "-q", site.key]
-    eventually(lambda: subprocess.run(add).returncode == 0)
+    until(lambda: subprocess.run(add).returncode == 0)
     if not named_in_config:
         monkeypatch.setenv("SSH_AUTH_SOCK", str(path))
     lines = ["IdentitiesOnly no", f"IdentityAgent {path}" * named_in_config]
     assert with_keys("login", *lines).run("true").status == 0
 
 
-@pytest.mark.parametrize(
-    "options", [("-t", "ed25519"), ("-t", "ecdsa"), ("-t", "rsa", "-b", "2048", "-m", "PEM")]
-)
+@pytest.mark.parametrize("options", [("-t", "ed25519"), ("-t", "ecdsa"), ("-t", "rsa", "-b", "2048", "-m", "PEM")])
 def test_a_certificate_beside_a_key_is_used(with_keys, site, host, tmp_path, options):
     machine = host(jump=None, sshd_config=(f"TrustedUserCAKeys {site.key}.pub",))
     key = new_key(tmp_path / "key", *options)
-    subprocess.run(
-        ["ssh-keygen", "-q", "-s", site.key, "-I", "me", "-n", site.user, f"{key}.pub"], check=True
-    )
+    subprocess.run(["ssh-keygen", "-q", "-s", site.key, "-I", "me", "-n", site.user, f"{key}.pub"], check=True)
     assert with_keys(machine.alias, f"IdentityFile {key}").run("true").status == 0
 
 
 def test_a_refused_key_says_so(with_keys, tmp_path):
-    with pytest.raises(UnreachableError, match=r"(?s)jump.*publickey.*your public key"):
+    with pytest.raises(NoConnectionError, match=r"(?s)jump.*publickey.*your public key"):
         with_keys("login", f"IdentityFile {new_key(tmp_path / 'key')}").run("true")
 
 
-def test_a_warm_up_has_the_shell_ready_for_the_first_script(dial, site, eventually):
+def test_a_warm_up_has_the_shell_ready_for_the_first_script(dial, site):
     machine = site.add_host(own_home=True)
     (machine.home / ".bash_profile").write_text("echo $$ >>shells\n")
     transport = dial(machine)
     transport.warm_up()
-    eventually((machine.home / "shells").exists)
+    until((machine.home / "shells").exists)
     reply = transport.run("echo $$; cat shells").stdout.split()
     assert len(reply) == 2
     assert reply[0] == reply[1]
 
 
-def test_nodes_reached_from_this_machine_share_a_password(lab, site, user, tmp_path, monkeypatch):
+def test_nodes_reached_from_this_machine_share_a_password(lab, site, typist, tmp_path, monkeypatch):
     ssh = tmp_path / "ssh"  # Only this can point ssh away from the real ~/.ssh/config.
     ssh.write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {site.ssh_config} "$@"\n')
     ssh.chmod(0o700)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
-    user.will_answer(password=[lab[0].password])
+    typist.will_answer(password=[lab[0].password])
     with connect(None) as here:
         assert [here.hop(node.alias).run("true").status for node in lab] == [0, 0, 0]

@@ -16,8 +16,9 @@ def test_a_cut_is_no_exit_status_and_the_next_script_reconnects(dial, link):
     assert process.stdout.readline() == b"ready\n"
     link.cut()
     assert process.stdout.read() == b""
-    with pytest.raises(UnreachableError, match="lost the connection to login"):
+    with pytest.raises(UnreachableError, match="lost the connection to login") as lost:
         process.wait()
+    assert lost.value.maybe_sent
     assert transport.run("echo back").stdout == b"back\n"
 
 
@@ -62,14 +63,14 @@ def test_a_quiet_stream_lives_on_but_a_silent_link_is_noticed(dial, link):
     assert transport.run("echo back").stdout == b"back\n"
 
 
-def test_scripts_beyond_max_sessions_wait_their_turn_without_a_new_prompt(dial, host, user):
+def test_scripts_beyond_max_sessions_wait_their_turn_without_a_new_prompt(dial, host, typist):
     machine = host(auth="totp", max_sessions=2)
-    user.will_answer(code=[machine.code()])
+    typist.will_answer(code=[machine.code()])
     transport = dial(machine)
     with ThreadPoolExecutor(8) as pool:
         replies = pool.map(lambda number: transport.run(f"sleep 0.1; exit {number}"), range(8))
         assert [reply.status for reply in replies] == list(range(8))
-    assert len(user.asked) == 1
+    assert len(typist.asked) == 1
 
 
 @pytest.mark.slow
@@ -80,11 +81,11 @@ def test_a_connection_that_stays_full_gets_a_second_one(dial, host):
 
 
 @pytest.mark.slow
-def test_a_full_connection_that_cannot_be_doubled_names_the_limit(dial, host, user):
+def test_a_full_connection_that_cannot_be_doubled_names_the_limit(dial, host, typist):
     machine = host(auth="totp", max_sessions=2)
-    user.will_answer(code=[machine.code()])
+    typist.will_answer(code=[machine.code()])
     transport = dial(machine, timeout_seconds=3)
     _open = [transport.start("cat") for _ in range(2)]
     with pytest.raises(UnreachableError, match="MaxSessions"):
         transport.run("true")
-    assert len(user.asked) == 1
+    assert len(typist.asked) == 1

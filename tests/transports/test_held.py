@@ -12,6 +12,7 @@ import pytest
 
 from hpckit.errors import HpckitError, InputError, UnreachableError
 from hpckit.transports import connect, held, login, logout
+from tests.user import until
 
 pytestmark = pytest.mark.cluster
 WHERE = 'echo "$SSH_CONNECTION"'
@@ -23,26 +24,24 @@ def connection(ssh, **options):
 
 
 def master_pid(path):
-    said = subprocess.run(
-        ["ssh", "-F", os.devnull, "-S", path, "-O", "check", "x"], capture_output=True
-    ).stderr
+    said = subprocess.run(["ssh", "-F", os.devnull, "-S", path, "-O", "check", "x"], capture_output=True).stderr
     return int(said.partition(b"pid=")[2].partition(b")")[0] or 0)
 
 
 @pytest.fixture
-def guarded(host, user):
+def guarded(host, typist):
     machine = host(auth="totp")
-    user.will_answer(code=[machine.code()] * 2)
+    typist.will_answer(code=[machine.code()] * 2)
     return machine
 
 
-def test_one_code_serves_until_the_logout(settings, guarded, user):
+def test_one_code_serves_until_the_logout(settings, guarded, typist):
     ssh = settings(guarded)
     assert login(ssh)
     assert not login(ssh)
     first = connection(ssh)
     assert connection(ssh) == connection(replace(ssh, transport="openssh")) == first
-    assert len(user.asked) == 1
+    assert len(typist.asked) == 1
     assert logout(ssh)
     assert not logout(ssh)
     assert connection(ssh) != first
@@ -53,9 +52,7 @@ def test_a_held_connection_costs_no_process_and_no_heavy_import(settings, progra
     ssh = settings()
     login(ssh)
     monkeypatch.setenv("PATH", "/missing")
-    done = program.run(
-        ssh, "print(transport.run('echo hi').stdout, {'paramiko', 'subprocess'} & {*sys.modules})"
-    )
+    done = program.run(ssh, "print(transport.run('echo hi').stdout, {'paramiko', 'subprocess'} & {*sys.modules})")
     assert done.stdout == b"b'hi\\n' set()\n"
 
 
@@ -75,13 +72,13 @@ def test_it_outlives_its_terminal_and_keeps_no_pipe_open(settings, guarded, prog
     assert not login(piped)
 
 
-def test_commands_that_start_together_log_in_once_where_the_profile_asks(settings, guarded, program, user):
+def test_commands_that_start_together_log_in_once_where_the_profile_asks(settings, guarded, program, typist):
     ssh = settings(guarded, login=True)
     with ThreadPoolExecutor(12) as pool:
         code = f"print(transport.run({WHERE + '; sleep 0.5'!r}).stdout.decode(), end='')"
         replies = list(pool.map(lambda _: program.run(ssh, code), range(12)))
     assert {(done.stdout, done.stderr) for done in replies} == {(connection(ssh), b"")}
-    assert len(user.asked) == 1
+    assert len(typist.asked) == 1
 
 
 @pytest.mark.parametrize("fate", ["cut", "killed", pytest.param("frozen", marks=pytest.mark.slow)])
@@ -103,23 +100,21 @@ def test_a_dead_connection_is_replaced_and_held_again(settings, link, cleanup, f
     assert first != second == connection(ssh)
 
 
-def test_it_ends_when_idle_but_not_while_a_command_has_it(settings, eventually):
+def test_it_ends_when_idle_but_not_while_a_command_has_it(settings):
     ssh = settings(idle_seconds=2)
     with connect(replace(ssh, login=True)) as transport:
         first = transport.run(WHERE).stdout
         subprocess.run(["sleep", "3"], check=True)
         assert connection(ssh) == first
-    eventually(lambda: not held.Slot(ssh).socket.exists())
+    until(lambda: not (held.Slot(ssh).socket.exists() or held.Slot(ssh).wanted()))
     connection(ssh)
     assert not held.Slot(ssh).socket.exists()
 
 
-def test_a_command_that_did_not_log_in_leaves_no_connection_behind(settings, site, program, eventually):
+def test_a_command_that_did_not_log_in_leaves_no_connection_behind(settings, site, program):
     machine = site.add_host()
     assert program.run(settings(machine, transport="openssh"), "transport.run('true')").returncode == 0
-    eventually(
-        lambda: "Disconnected from user" in machine.log.read_text() or "closed" in machine.log.read_text()
-    )
+    until(lambda: "Disconnected from user" in machine.log.read_text() or "closed" in machine.log.read_text())
 
 
 def test_sockets_are_private_and_short_whatever_the_home(settings, tmp_path, monkeypatch):
@@ -135,6 +130,7 @@ def test_sockets_are_private_and_short_whatever_the_home(settings, tmp_path, mon
 def test_a_socket_folder_that_others_can_enter_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setattr(held, "SHARED_PLACE", tmp_path)
     monkeypatch.setattr(held, "LONGEST_FOLDER", 500)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     planted = tmp_path / f"hpckit-{os.getuid()}"
     planted.mkdir()
     planted.chmod(0o777)
@@ -144,9 +140,9 @@ def test_a_socket_folder_that_others_can_enter_is_not_used(tmp_path, monkeypatch
         held.folder()
 
 
-def test_nodes_and_the_copy_host_are_held_with_the_login(settings, host, user):
+def test_nodes_and_the_copy_host_are_held_with_the_login(settings, host, typist):
     node, copy = host(auth="password"), host()
-    user.will_answer(password=[node.password])
+    typist.will_answer(password=[node.password])
     ssh = settings(copy_host=copy.alias)
     login(ssh)
     assert connection(ssh, bulk=True) == connection(ssh, bulk=True)
@@ -161,11 +157,11 @@ def test_nodes_and_the_copy_host_are_held_with_the_login(settings, host, user):
     assert not list(path.parent.glob(f"{path.name}*"))
 
 
-def test_a_copy_host_that_wants_its_own_code_is_passed_over(settings, guarded, user):
+def test_a_copy_host_that_wants_its_own_code_is_passed_over(settings, guarded, typist):
     ssh = settings(copy_host=guarded.alias)
     login(ssh)
     assert connection(ssh, bulk=True) == connection(ssh)
-    assert not user.asked
+    assert not typist.asked
 
 
 def test_fabric_cannot_hold_a_connection(settings):
@@ -186,7 +182,7 @@ def users_master(settings, site, cleanup):
     return users_master
 
 
-def test_the_users_own_master_is_used_as_it_is(users_master, guarded, host, user):
+def test_the_users_own_master_is_used_as_it_is(users_master, guarded, host, typist):
     ssh, path = users_master(guarded.alias, login=True)
     assert not login(ssh)
     with connect(ssh) as transport, socket.create_server(("127.0.0.1", 0)) as server:
@@ -194,13 +190,13 @@ def test_the_users_own_master_is_used_as_it_is(users_master, guarded, host, user
         assert transport.hop(host().alias).run("true").status == 0
     assert not logout(ssh)
     assert master_pid(path)
-    assert len(user.asked) == 1
+    assert len(typist.asked) == 1
 
 
-def test_the_users_master_to_a_jump_host_spares_its_code(users_master, guarded, user):
+def test_the_users_master_to_a_jump_host_spares_its_code(users_master, guarded, typist):
     ssh, _ = users_master(guarded.alias, "login", jump=(guarded.alias,))
     assert connection(ssh)
-    assert len(user.asked) == 1
+    assert len(typist.asked) == 1
 
 
 @pytest.mark.slow

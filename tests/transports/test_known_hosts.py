@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from hpckit.errors import UnreachableError
+from hpckit.errors import NoConnectionError
 
 pytestmark = pytest.mark.cluster
 
@@ -27,31 +27,31 @@ def entry(host, key=None):
     return f"[127.0.0.1]:{host.port} {key or host.public_key}\n"
 
 
-def test_a_new_host_is_shown_with_its_fingerprint_and_remembered_for_ssh_too(reach, known, site, user, kind):
+def test_a_new_host_is_shown_with_its_fingerprint_and_remembered_for_ssh_too(reach, known, site, typist, kind):
     jump = site.hosts["jump"]
     known.write_text("# a last line without its end" if kind == "fabric" else "")
-    user.will_answer(fingerprint=["yes"])
+    typist.will_answer(fingerprint=["yes"])
     assert reach("jump", "HashKnownHosts yes")
     assert reach()
     listing = subprocess.check_output(["ssh-keygen", "-lf", jump.folder / "host_key.pub"], text=True)
-    assert [listing.split()[1] in question for question in user.asked] == [True]
+    assert [listing.split()[1] in question for question in typist.asked] == [True]
     assert "127.0.0.1" not in known.read_text()
     assert subprocess.run(["ssh-keygen", "-F", entry(jump).split()[0], "-f", known]).returncode == 0
 
 
 @pytest.mark.parametrize(("answers", "strictness"), [(["no"], "ask"), ([], "ask"), (["yes"], "yes")])
-def test_a_new_host_is_refused_unless_the_user_may_and_does_agree(reach, known, user, answers, strictness):
-    user.will_answer(fingerprint=answers)
-    with pytest.raises(UnreachableError, match="host key"):
+def test_a_new_host_is_refused_unless_the_user_may_and_does_agree(reach, known, typist, answers, strictness):
+    typist.will_answer(fingerprint=answers)
+    with pytest.raises(NoConnectionError, match="host key"):
         reach("jump", f"StrictHostKeyChecking {strictness}")
     assert not known.exists()
 
 
-def test_accept_new_accepts_aloud(reach, known, site, user, capsys):
+def test_accept_new_accepts_aloud(reach, known, site, typist, capsys):
     assert reach("jump", "StrictHostKeyChecking accept-new")
     assert known.read_text() == entry(site.hosts["jump"])
     assert "127.0.0.1" in capsys.readouterr().err
-    assert not user.asked
+    assert not typist.asked
 
 
 @pytest.mark.parametrize(("changed", "sound"), [("jump", "login"), ("login", "jump")])
@@ -59,27 +59,27 @@ def test_a_changed_key_stops_the_login_at_any_hop(reach, known, site, changed, s
     changed, sound = site.hosts[changed], site.hosts[sound]
     known.write_text(entry(sound) + entry(changed, sound.public_key))
     before = changed.logins()
-    with pytest.raises(UnreachableError, match=r"(?s)known_hosts:2.*intercepting"):
+    with pytest.raises(NoConnectionError, match=r"(?s)known_hosts:2.*intercepting"):
         reach("login", "StrictHostKeyChecking accept-new")
     assert changed.logins() == before
 
 
-def test_a_host_with_a_changed_key_gets_no_password_even_unchecked(reach, known, site, host, user):
+def test_a_host_with_a_changed_key_gets_no_password_even_unchecked(reach, known, site, host, typist):
     machine = host(auth="password", jump=None)
     known.write_text(entry(machine, site.hosts["jump"].public_key))
-    with pytest.raises(UnreachableError):
+    with pytest.raises(NoConnectionError):
         reach(machine.alias, "StrictHostKeyChecking no")
-    assert not user.asked
+    assert not typist.asked
 
 
 def test_wildcards_negations_aliases_and_revocations_count(reach, known, site):
     jump = site.hosts["jump"]
     known.write_text(f"not a line\n*.site,!old.site {jump.public_key}\n")
     assert reach("jump", "HostKeyAlias login7.site")
-    with pytest.raises(UnreachableError, match="not known"):
+    with pytest.raises(NoConnectionError, match="not known"):
         reach("jump", "HostKeyAlias old.site")
     known.write_text(entry(jump) + f"@revoked * {jump.public_key}\n")
-    with pytest.raises(UnreachableError, match="revoked"):
+    with pytest.raises(NoConnectionError, match="revoked"):
         reach()
 
 
@@ -108,5 +108,5 @@ def test_a_sites_authority_vouches_for_the_hosts_that_it_names(reach, known, sit
     if trusted:
         assert reach(machine.alias)
     else:
-        with pytest.raises(UnreachableError, match="not known"):
+        with pytest.raises(NoConnectionError, match="not known"):
             reach(machine.alias)

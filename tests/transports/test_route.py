@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hpckit.errors import InputError, UnreachableError
+from hpckit.errors import InputError, NoConnectionError
 from hpckit.transports import Ssh, connect
 from hpckit.transports.route import Address
 
@@ -40,9 +40,7 @@ def test_a_host_is_written_as_for_ssh(text, address):
     assert Address.parse(text) == address
 
 
-@pytest.mark.parametrize(
-    "text", ["", "-v", "-oUser=x", "-l@host", "me@-v", "a b", "a,b", "$(a)", "a:0", "a\n"]
-)
+@pytest.mark.parametrize("text", ["", "-v", "-oUser=x", "-l@host", "me@-v", "a b", "a,b", "$(a)", "a:0", "a\n"])
 def test_a_host_cannot_be_an_option_or_a_command(text):
     with pytest.raises(InputError, match="not an ssh host"):
         connect(Ssh((text,))).run("true")
@@ -109,7 +107,7 @@ def test_a_profile_alone_can_give_the_user_ports_and_jump_hosts(dial, site):
 def test_a_proxy_command_is_used_and_its_complaint_shown(dial, site):
     config = f"Host login\n ProxyCommand ssh -F {site.ssh_config} -W %h:%p jump"
     assert port_of(dial(config=config)) == site.hosts["login"].port
-    with pytest.raises(UnreachableError, match="no ticket"):
+    with pytest.raises(NoConnectionError, match="no ticket"):
         dial(config="Host login\n ProxyCommand sh -c 'echo no ticket >&2'").run("true")
 
 
@@ -129,16 +127,16 @@ def test_the_next_login_is_used_when_the_first_is_down(dial, site, deaf_port, ca
 
 @cluster
 def test_an_error_names_the_hop_that_failed(dial, deaf_port):
-    with pytest.raises(UnreachableError, match=rf"(?s)jump \(127.0.0.1:{deaf_port}\).*refused"):
+    with pytest.raises(NoConnectionError, match=rf"(?s)jump \(127.0.0.1:{deaf_port}\).*refused"):
         dial(config=f"Host jump\n Port {deaf_port}").run("true")
-    with pytest.raises(UnreachableError, match=rf"can't reach login \(127.0.0.1:{deaf_port}\)"):
+    with pytest.raises(NoConnectionError, match=rf"can't reach login \(127.0.0.1:{deaf_port}\)"):
         dial(config=f"Host login\n Port {deaf_port}").run("true")
 
 
 @cluster
 def test_a_silent_host_times_out_with_a_hint_at_the_vpn(dial, link):
     link.freeze()
-    with pytest.raises(UnreachableError, match=r"(?s)jump.*no answer.*VPN"):
+    with pytest.raises(NoConnectionError, match=r"(?s)jump.*no answer.*VPN"):
         dial(link=link, timeout_seconds=1).run("true")
 
 
@@ -167,7 +165,7 @@ def test_a_hop_goes_through_the_login_with_its_user_and_keys(kind, site, host, t
 @cluster
 def test_a_node_that_is_down_spoils_nothing(dial, deaf_port):
     transport = dial()
-    with pytest.raises(UnreachableError, match=str(deaf_port)):
+    with pytest.raises(NoConnectionError, match=str(deaf_port)):
         transport.hop(f"127.0.0.1:{deaf_port}").run("true")
     assert transport.run("true").status == 0
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from hpckit.errors import HpckitError, InputError
 from hpckit.transports import connect
 from hpckit.transports.script import Script
+from tests.user import until
 
 REMOTE = [pytest.param(kind, marks=pytest.mark.cluster) for kind in ("fabric", "openssh")]
 
@@ -71,14 +72,14 @@ def test_threads_each_hold_a_conversation(transport):
         assert list(pool.map(converse, range(6))) == [(b"", (0, ""))] * 6
 
 
-def test_hanging_up_wakes_a_reader_and_ends_the_scripts_input(transport, eventually):
+def test_hanging_up_wakes_a_reader_and_ends_the_scripts_input(transport):
     flag = transport.run("mktemp").stdout.decode().strip()
     process = transport.start(f"echo ready; cat; rm {flag}; sleep 5")
     assert process.stdout.readline() == b"ready\n"
     reader = threading.Thread(target=process.stdout.read)
     reader.start()
     process.close()
-    eventually(lambda: not reader.is_alive() and not Path(flag).exists())
+    until(lambda: not reader.is_alive() and not Path(flag).exists())
     assert transport.run("echo still here").stdout == b"still here\n"
 
 
