@@ -2,27 +2,64 @@
 # runner.sh BATCH_FOLDER: starts a batch's jobs on this machine, as their turns come.
 
 folder=$1
-{ read -r needs; read -r after; read -r max_parallel; read -r cpus; } <"$folder/request"
+{ read -r needs; read -r after; read -r max_parallel; read -r cpus; read -r gpus; read -r model; } <"$folder/request"
 
-# Without a throttle, as many jobs run at once as there are cores for.
-((max_parallel)) || max_parallel=$(($(getconf _NPROCESSORS_ONLN) / cpus))
+# Without a throttle, as many jobs run at once as there are GPUs for, or else cores.
+((max_parallel)) || max_parallel=$((gpus > 0 ? 1000 : $(getconf _NPROCESSORS_ONLN) / cpus))
 ((max_parallel)) || max_parallel=1
+((gpus != 0)) || export CUDA_VISIBLE_DEVICES=''
+
+say() { echo "$1" >"$folder/waiting"; }
 
 # One that was only just started still shows the command line of its parent.
 is_runner() { [[ $(ps -ww -p "$1" -o args=) =~ /runner\.sh\ |_hpckit ]]; }
 
+# start SCRIPT INDEX [ARGUMENT]
+start() {
+  (
+    trap - INT QUIT
+    exec bash "${folder%/*}/$1" "$folder" "$2" $$ "${@:3}"
+  ) </dev/null >>"$folder/$2.out" 2>&1 &
+}
+
+try_on_gpus() {
+  local index=$1 cards chosen uuids visible job=${folder##*/runs/}
+  cards=$(list_cards) || { trouble=" ($cards)" && return 1; }
+  trouble=''
+  chosen=$(usable_cards "$model" <<<"$cards" | grep -F '|idle|' | head -n "$gpus")
+  (($(grep -c . <<<"$chosen") == gpus)) || return 1
+  uuids=$(cut -d '|' -f 2 <<<"$chosen" | paste -sd , -)
+  visible=$(cut -d '|' -f 1 <<<"$chosen" | paste -sd , -)
+  # CUDA numbers the fastest card first unless told otherwise, and skips one that has dropped out.
+  awk -F '|' '$1 != NR - 1 { exit 1 }' <<<"$cards" || visible=$uuids
+  CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=$visible start claim.sh "$index" "hpckit-claim=$job/$index:$uuids"
+  until [[ -e $folder/$index.claimed ]]; do
+    kill -0 $! 2>/dev/null || { wait $!; return $(($? == 75)); }
+    sleep 0.05
+  done
+}
+
+start_on_gpus() {
+  local tries=0 trouble='' wish="waits for $gpus idle ${model:+$model }GPU"
+  ((gpus == 1)) || wish+=s
+  say "$wish"
+  until try_on_gpus "$1"; do
+    say "$wish$trouble"
+    # At random, so that rivals don't meet again; and less often as the wait grows.
+    sleep "$((tries++ < 80 ? tries / 10 : 8)).$((RANDOM % 10))"
+  done
+  say "waits for its turn"
+}
+
 # Whether they completed is for the supervisor to find out.
-echo "waits for an earlier step" >"$folder/waiting"
+say "waits for an earlier step"
 for runner in ${needs//,/ } ${after//,/ }; do
   while is_runner "$runner"; do sleep 0.5; done
 done
 
-echo "waits for its turn" >"$folder/waiting"
+say "waits for its turn"
 while read -r index _; do
   while (($(jobs -pr | wc -l) >= max_parallel)); do sleep 0.2; done
-  (
-    trap - INT QUIT
-    exec bash "${folder%/*}/supervise.sh" "$folder" "$index" $$
-  ) </dev/null >>"$folder/$index.out" 2>&1 &
+  if ((gpus > 0)); then start_on_gpus "$index"; else start supervise.sh "$index"; fi
 done <"$folder/slots"
 wait

@@ -9,9 +9,49 @@ own_processes() {
   sed -nE 's#^ *([0-9]+) bash .*/(runner|supervise)\.sh .*/runs/([[:alnum:]]+/submissions/[0-9]+/[0-9]+)#\1 \2 \3#p' <<<"$all"
 }
 
+# A request is MAX_PARALLEL CPUS GPUS MODEL MEMORY_MIB NODES. GPUS is -1 for a job that takes what it finds.
+# check_request REQUEST...: says what this machine lacks. It leaves the cards that would do in `usable`.
+check_request() {
+  local gpus=$3 model=$4 memory=$5 nodes=$6 cards count mib
+  if [[ -n $nodes && ! " $nodes " =~ \ (localhost|"$HOSTNAME"|"${HOSTNAME%%.*}")\  ]]; then
+    echo "resources.nodelist: the only machine here is $HOSTNAME"
+    return 1
+  fi
+  if ((memory)); then
+    mib=$(awk '/^MemTotal:/ { print int($2 / 1024) }' /proc/meminfo 2>/dev/null) || mib=$(($(sysctl -n hw.memsize) >> 20))
+    ((memory <= mib)) || { echo "resources.memory: the job asks for $memory MiB, and the machine has $mib" && return 1; }
+  fi
+  ((gpus > 0)) || return 0
+  cards=$(list_cards) || { echo "resources.gpus: the machine has no GPU to give, as $cards" && return 1; }
+  usable=$(usable_cards "$model" <<<"$cards")
+  count=$(grep -c . <<<"$usable")
+  ((count < gpus)) || return 0
+  cards=$(awk -F '|' 'NF { print $6 ($3 ~ /^off/ ? " (" substr($3, 6) ")" : "") }' <<<"$cards" | sort | uniq -c |
+    awk '{ $1 = $1 " x"; printf "%s%s", (NR > 1 ? ", " : ""), $0 }')
+  echo "resources.gpu$([[ -n $model ]] && echo _type || echo s): the job asks for $gpus${model:+ x $model}," \
+    "and the machine has ${cards:-none}"
+  return 1
+}
+
+# offer REQUEST...: "offer SPARE_GPUS LOAD", or else what this machine lacks.
+offer() {
+  local usable spare=- tag word count
+  check_request "$@" || return
+  if (($3 > 0)); then
+    spare=$(($(grep -cF '|idle|' <<<"$usable") - $3))
+    for tag in $(own_processes | awk '$2 == "runner" { print $3 }' | sort -u); do
+      read -r _ _ count word _ 2>/dev/null <"$workdir/runs/$tag/waiting" && [[ $word == idle ]] && ((spare -= count))
+    done
+  fi
+  echo "offer $spare $(LC_ALL=C awk -v cores="$(getconf _NPROCESSORS_ONLN)" '{ print $1 / cores }' /proc/loadavg 2>/dev/null || echo 0)"
+}
+
+has_run() { [[ -d $workdir/runs/$1 ]] || ! echo "it doesn't have the folder of run $1"; }
+
 scheduler_submit() {
-  local folder=$2 detach=nohup
+  local folder=$2 detach=nohup usable
   shift 2
+  check_request "${@:3}" || return
   ! type -P setsid >/dev/null || detach=setsid
   printf '%s\n' "$@" >"$folder/request" || return
   # The trap keeps the job from ignoring signals, as a background command otherwise does.
@@ -26,7 +66,10 @@ scheduler_id() { grep -xE '[0-9]+' | tail -n 1; }
 
 scheduler_find() { own_processes | awk -v tag="$1" '$2 == "runner" && $3 == tag { print $1; exit }'; }
 
-scheduler_test() { cat >/dev/null; }
+scheduler_test() {
+  cat >/dev/null
+  check_request "$@"
+}
 
 scheduler_query() {
   local processes pid kind tag index runner reason
