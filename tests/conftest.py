@@ -4,6 +4,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+from hpckit import feedback
 from testcluster import TestCluster
 from tests import sites
 from tests.offline import pytest_runtest_setup  # noqa: F401
@@ -24,6 +25,7 @@ def own_settings(tmp_path_factory, monkeypatch):
         if name != "HPCKIT_TEST_CACHE":
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setattr(feedback, "_listener", feedback.Listener())
     return home
 
 

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from hpckit.config.profile import Profile
-from hpckit.errors import HpckitError
+from hpckit.errors import HpckitError, InputError
 from hpckit.plan.steps import Plan
 from hpckit.records import Job, Record, Submission
 
 if TYPE_CHECKING:
+    from hpckit.gpus import Gpus
     from hpckit.transfer.engine import Options, Outcome
     from hpckit.transfer.snapshot import Snapshot
     from hpckit.transports import Transport
@@ -125,6 +126,17 @@ class Backend(ABC):
     def enter(self, record: Record, job: Job) -> Transport:
         """A way into a running job: scripts get its folder, environment and GPUs, and ports are its own."""
         raise HpckitError(f"hpckit has no way into a running job on {self.profile.name}")
+
+    def gpus(self) -> list[Gpus]:
+        """What is free now."""
+        raise HpckitError(f"{self.profile.name} can't tell which GPUs are free")
+
+    def login(self) -> str:
+        """Log in to a service that isn't reached by ssh. Gives a sentence that says how it went."""
+        raise InputError(f"{self.profile.name} isn't reached by ssh, so it has no login", "see `hpckit clusters list`")
+
+    def logout(self) -> str:
+        return Backend.login(self)
 
     @abstractmethod
     def close(self) -> None: ...

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import IO
 
 from hpckit import schedulers, script, shell
+from hpckit.backends import environments
 from hpckit.backends.base import Order, Origin
 from hpckit.plan.steps import Step
 from hpckit.records import Record
@@ -63,6 +64,7 @@ def _files(order: Order) -> Iterator[tuple[str, str]]:
     steps = {batch.step: plan.step(batch.step) for batch in submission.batches}
     scripts = {name: script.render(step, plan.profile) for name, step in steps.items()}
     yield from ((f"{name}.sh", text) for name, text in scripts.items())
+    yield from environments.files(order)
     supervisor = (f"{_RUNTIME}/processes.sh", f"{_RUNTIME}/hooks.sh", f"schedulers/{dialect.name}.job.sh")
     yield "supervise.sh", _SHEBANG + shell.source(*supervisor, f"{_RUNTIME}/supervise.sh")
     if any(map(_is_relayed, steps.values())):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
@@ -14,6 +15,7 @@ from hpckit.backends.conversation import Conversation
 from hpckit.config import clusters
 from hpckit.config.profile import Profile
 from hpckit.errors import HpckitError
+from hpckit.gpus import Gpus
 from hpckit.plan.steps import Plan
 from hpckit.records import Job, Record
 from hpckit.schedulers.base import Scheduler
@@ -40,6 +42,11 @@ class HostBackend(Backend):
         from hpckit.backends import inside
 
         return inside.enter(self._transport, self.scheduler, record, job)
+
+    def gpus(self) -> list[Gpus]:
+        from hpckit.backends import free_gpus
+
+        return free_gpus.read(self.profile, self.ask)
 
     def warm_up(self) -> None:
         self._transport.warm_up()
@@ -159,8 +166,13 @@ class HostBackend(Backend):
             receipts = found.receipts.get(record.id, {})
             void = {number for number, receipt in receipts.items() if receipt.end == "void"}
             record.submissions = [s._replace(batches=()) if s.number in void else s for s in record.submissions]
-            record.dir, record.settled = f"{found.folder}/{record.id}", True
-            record.jobs = judge.judge(record, found, self.scheduler.patience)
+            last = record.submissions[-1]
+            # The submit script outlives its connection, so it may be at work or clearing up even now.
+            ended = last.number in receipts and bool(receipts[last.number].end)
+            record.settled = record.settled or ended or time.time() > last.created + judge.SUBMIT_TIME
+            record.dir = f"{found.folder}/{record.id}"
+            if record.settled or last.number in receipts:
+                record.jobs = judge.judge(record, found, self.scheduler.patience)
 
     def _read_records(self, runs: Sequence[str]) -> Iterator[Record]:
         files: dict[str, dict[str, str]] = defaultdict(dict)

@@ -17,7 +17,7 @@ _ENDINGS = {state.value: state for state in State if not state.active}
 _KILLS = (State.OUT_OF_MEMORY, State.TIMEOUT, State.PREEMPTED, State.CANCELLED)
 _NOTE_DELAY = 2  # Seconds after a failure in which the scheduler may still say that it was the cause.
 _WIND_DOWN = 60  # Seconds after its verdict that a job may still be listed as running.
-_SUBMIT_TIME = 120  # Seconds that the submit command may take.
+SUBMIT_TIME = 120  # Seconds that the submit command may take.
 
 
 class Outcome(NamedTuple):
@@ -131,7 +131,7 @@ def _unended(case: _Case, evidence: Evidence, patience: int) -> Outcome | None:
     if row or evidence.queue.silence:
         return None
     if not case.receipt.ids.get(case.place.batch) and not verdict:
-        if evidence.now < last_sign + _SUBMIT_TIME:
+        if evidence.now < last_sign + SUBMIT_TIME:
             return Outcome(State.PENDING, "the scheduler hasn't confirmed it yet")
         return Outcome(State.UNKNOWN, "the scheduler never confirmed it")
     if evidence.asked <= last_sign + patience:

@@ -38,9 +38,10 @@ def submit(order: Order, backend: Backend, scheduler: Scheduler) -> None:
         order.record_intent()  # Only now, so that this write and the cluster's login shell overlap.
         bundle.write(order, stream, whole=whole)
 
-    reply = backend.transport(record).run(script, partial(send, whole=False))
-    if reply.status == _SEND_WHOLE:
-        reply = backend.transport(record).run(script, partial(send, whole=True))
+    with environments.explaining_the_wait(order):
+        reply = backend.transport(record).run(script, partial(send, whole=False))
+        if reply.status == _SEND_WHOLE:
+            reply = backend.transport(record).run(script, partial(send, whole=True))
     if reply.status in (0, _REFUSED) and order.code and not isinstance(order.code, Origin):
         order.code.delivered()
     if reply.status:

@@ -13,7 +13,9 @@ TAKES_REST = True
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a job file; the command's own arguments follow --")
+    parser.add_argument(
+        "file", metavar="FILE", help="a job file or a batch script; the command's own arguments follow --"
+    )
     options.add_cluster(parser)
     options.add_set(parser)
     parser.add_argument("--step", help="only this step of a pipeline")

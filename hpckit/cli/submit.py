@@ -17,7 +17,9 @@ TAKES_REST = True
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a job file; the command's own arguments follow --")
+    parser.add_argument(
+        "file", metavar="FILE", help="a job file or a batch script; the command's own arguments follow --"
+    )
     following.add_flags(parser, new=True)
 
 

@@ -19,6 +19,8 @@ def objections(step: Step, tree: Tree) -> Iterator[Objection]:
         # sbatch takes --ntasks with --ntasks-per-node.
         if first != "resources.tasks" and schema.find(tree, first) and schema.find(tree, second):
             yield Objection(second, f"can't stand together with {first}", "keep one of the two")
+    if step.environment.install.requirements and step.environment.install.extras:
+        yield Objection("environment.install.extras", "a requirements file has no extras", "use `project: .`")
     if step.launcher_args and step.launcher == "none":
         yield Objection("launcher_args", "there is no launcher to take them", "set launcher", warning=True)
     if step.resources.gpu_type and not step.resources.total_gpus:

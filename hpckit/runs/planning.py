@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-from hpckit import backends, feedback, schedulers
+from hpckit import backends, feedback, importing, schedulers
 from hpckit.config import request
 from hpckit.config.document import Node
 from hpckit.config.request import Request
@@ -19,6 +20,8 @@ Overrides = Mapping[str, object] | None
 
 
 def plan(job: JobSource | Node, cluster: Cluster, overrides: Overrides, args: Sequence[str]) -> Plan:
+    if isinstance(job, str | os.PathLike) and importing.is_script(Path(job)):
+        job = importing.job_document(Path(job), cluster)
     document = job if isinstance(job, tuple) else request.job_document(job)
     return checked(request.read(document, cluster=cluster, overrides=overrides, args=args))
 

@@ -22,13 +22,17 @@ def poll(profile: Profile, records: Sequence[Record], *, discover: bool = False,
         if not ready and not discover:
             return []
         before = [(record.active, record.settled, record.jobs, record.submissions) for record in ready]
+        for record in ready:
+            record.stale = False
         backend = backends.connect(profile)
         found = backend.poll(ready, known=index.ids(profile.address) if discover else None, waiting=waiting)
         changed: list[Record] = []
         unchanged: list[Record] = []
         now = time.time()
         for record, (was_active, *old) in zip(ready, before, strict=True):
-            record.checked, record.stale = now, False
+            if record.stale:  # Its node didn't answer, though others did.
+                continue
+            record.checked = now
             (unchanged if old == [record.settled, record.jobs, record.submissions] else changed).append(record)
             if was_active and not record.active and any(each.has_secrets for each in record.submissions):
                 backend.forget_secrets(record)
@@ -43,9 +47,9 @@ def poll(profile: Profile, records: Sequence[Record], *, discover: bool = False,
 
 def poll_all(records: Sequence[Record]) -> None:
     """Poll runs wherever they are. Those on a cluster that doesn't answer keep their last known states."""
-    groups: dict[str, list[Record]] = {}
+    groups: dict[tuple[str, str | None], list[Record]] = {}
     for record in records:
-        groups.setdefault(record.profile.address, []).append(record)
+        groups.setdefault((record.profile.address, record.node), []).append(record)
     crashes: list[BaseException] = []
 
     def work(group: list[Record]) -> None:

@@ -100,7 +100,7 @@ class Run:
     def cancel(self) -> Run:
         if active := [job for job in self.refresh().jobs if job.state.active or job.state is State.UNKNOWN]:
             if not self._record.settled:
-                raise HpckitError(f"another command is still submitting {self.id}", "stop that one, or let it finish")
+                raise HpckitError(f"run {self.id} is still being submitted", "try again in a moment")
             backends.connect(self._record.profile).cancel(self._record, active)
             deadline = time.monotonic() + _CANCEL_SECONDS
             while self.refresh().state.active and time.monotonic() < deadline:

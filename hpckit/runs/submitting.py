@@ -133,7 +133,7 @@ def _was_queued(record: Record, error: HpckitError) -> bool:
             own = [job for job in record.jobs if job.key in places and places[job.key].submission == number]
             if not own:
                 return False
-            if all(job.scheduler_id for job in own):
+            if record.settled and all(job.scheduler_id for job in own):
                 feedback.note("The reply was lost, but the job is queued.")
                 return True
     except HpckitError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
@@ -17,6 +18,11 @@ _SPECIAL = {
     "resources.machine_type": "only Compute Engine has machine types",
     "resources.spot": "only Compute Engine has Spot VMs",
     "keep_alive": "only Compute Engine has a VM to keep",
+}
+# What a command can count on under one scheduler only.
+_OWN_WORDS = {
+    "slurm": r"\$\{?SLURM_\w+|(?<![\w./-])srun(?= )",
+    "lsf": r"\$\{?(?:LSB_\w+|LS_SUBCWD)|(?<![\w./-])(?:jsrun|blaunch)(?= )",
 }
 
 
@@ -41,6 +47,15 @@ class Dialect:
                 yield Objection(key, f"{profile.name} can't honour it: {reason}", elsewhere)
         if step.launcher == "srun" and not self.has_srun:
             yield Objection("launcher", f"srun is Slurm's, and {profile.name} has no Slurm", "use mpi or torchrun")
+        for other, words in _OWN_WORDS.items():
+            if other == self.name:
+                continue
+            if (passed := step.directives.get(other)) and self.name not in step.directives:
+                problem = f"{profile.name} doesn't run {other}, so these don't carry over: {', '.join(passed)}"
+                yield Objection(f"directives.{other}", problem, warning=True)
+            if used := dict.fromkeys(word.replace("{", "") for word in re.findall(words, str(step.command))):
+                fix = "$HPCKIT_POINT is an array's index everywhere, and `launcher` starts ranks"
+                yield Objection("command", f"{profile.name} has no {', '.join(used)}", fix, warning=True)
 
     def directives(self, step: Step, profile: Profile) -> list[str]:
         """The options at the top of the script, a line each, without the prefix."""

@@ -66,7 +66,7 @@ class Slurm(Scheduler):
         if profile.slurm.memory == "none" and resources.node_memory:
             key = "resources.memory" if resources.memory else "resources.memory_per_cpu"
             yield Objection(key, f"{profile.name} takes no request for memory; its own rule decides", warning=True)
-        if step.array and step.array[-1] > profile.max_array_size:
+        if step.array and "max_array_size" in profile.tree and step.array[-1] > profile.max_array_size:
             problem = f"{step.array[-1]} is above the highest index on {profile.name}, {profile.max_array_size}"
             yield Objection("array", problem, "use a sweep, which is split to fit; or raise max_array_size")
         for directive in step.directives.get("slurm", ()):
@@ -154,6 +154,7 @@ def _row(match: re.Match[str], source: str, cluster: str) -> Row:
         reason = detail
     if (code := re.fullmatch(r"(\d{1,3}):(\d{1,3})", detail)) and state in (State.FAILED, State.COMPLETED):
         exit_code = 128 + int(code[2]) if 0 < int(code[2]) < 32 else int(code[1])
+        exit_code = exit_code or (0 if state is State.COMPLETED else None)
         if code[2] == "53":
             reason, exit_code = "Slurm could not open the job's folder or output file", None
     node = "" if match["nodes"] in ("None assigned", "n/a") else match["nodes"]

@@ -1,0 +1,86 @@
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hpckit import State
+from hpckit.backends import evidence, judge
+from hpckit.records import Batch, Record, StepRecord, Submission
+from hpckit.schedulers.slurm import DIALECT
+
+OOM = "slurmstepd: error: Detected 1 oom_kill event in StepId=7.batch."
+TIME_LIMIT = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***"
+
+
+def judged(verdict="", row="", note="", *, asked=1100, now=1100, cancelled=False, silent=False, job="job 0 7"):
+    """The job was submitted at 900. If it has a verdict, that was written at 1000."""
+    reply = "\n".join(
+        [
+            "@@folder /w/runs\n@@present\nrun\n@@receipts",
+            *(f"run/submissions/1/receipt:{line}" for line in ("claimed 900", job)),
+            f"@@queue\n{asked}\n@squeue ",
+            "@failed" if silent else f"7|{row}|None|n1|/w/runs/run/submissions/1/0",
+            f"@@verdicts\nrun/steps/main/0.state:1 1 {verdict} 950 1000 7 n1 ",
+            "@@cancelled\n" + "run/cancelled:1 *" * cancelled,
+            "@@notes",
+            *(f"run/submissions/1/0/0.out:{line}" for line in note.split("\n")),
+            f"@@now {now}\n",
+        ]
+    )
+    found, queue = evidence.parse(reply, DIALECT.notes)
+    found.queue = DIALECT.parse_queue(queue)
+    record = Record("run", "job", 0, [StepRecord("main")], [Submission(1, 0, [Batch("main")])])
+    return judge.judge(record, found, DIALECT.patience)[0]
+
+
+CASES = {
+    "accounting is purged": (dict(verdict="completed 0"), "completed"),
+    "it vanished while running": (dict(verdict="running -"), "unknown"),
+    "it vanished while pending": (dict(), "unknown"),
+    "it was last seen a moment ago": (dict(verdict="running -", asked=1010), "running"),
+    "the controller is down": (dict(verdict="running -", silent=True), "running"),
+    "the answer predates the job": (dict(asked=800), "pending"),
+    "the answer predates its start": (dict(verdict="running -", row="PENDING", asked=940), "running"),
+    "the answer predates its end": (dict(verdict="completed 0", row="RUNNING", asked=960), "completed"),
+    "it is winding down": (dict(verdict="completed 0", row="COMPLETING", asked=5000), "completed"),
+    "Slurm requeued it": (dict(verdict="failed 1", row="PENDING"), "pending"),
+    "Slurm requeued it after a signal": (dict(verdict="stopped -", row="PENDING"), "pending"),
+    "it requeued itself since the answer": (dict(verdict="requeued -", row="RUNNING", asked=960), "pending"),
+    "it was cancelled while requeued": (dict(verdict="requeued -", row="CANCELLED"), "cancelled"),
+    "a kill left no verdict": (dict(verdict="running -", row="FAILED"), "failed"),
+    "only the log tells of the memory": (dict(verdict="running -", row="FAILED", note=OOM), "out_of_memory"),
+    "only Slurm tells of the memory": (dict(verdict="failed 137", row="OUT_OF_MEMORY"), "out_of_memory"),
+    "an earlier attempt ran out of it": (dict(verdict="failed 1", note=f"{OOM}\nhpckit: attempt 2"), "failed"),
+    "it succeeded all the same": (dict(verdict="completed 0", note=OOM), "completed"),
+    "the cause may still be written": (dict(verdict="failed 137", row="RUNNING", asked=960, now=1000), "running"),
+    "the note beats an old answer": (dict(verdict="stopped -", row="RUNNING", note=TIME_LIMIT, asked=960), "timeout"),
+    "a signal's cause is still open": (dict(verdict="stopped -", row="RUNNING", asked=960), "running"),
+    "it was cancelled since the answer": (dict(row="PENDING", cancelled=True, asked=910), "cancelled"),
+    "it was cancelled too late": (dict(verdict="completed 0", cancelled=True), "completed"),
+    "sbatch is still at work": (dict(job="", asked=950, now=950), "pending"),
+    "sbatch never confirmed it": (dict(job=""), "unknown"),
+    "its tag gives it away": (dict(job="", row="PENDING"), "pending"),
+}
+
+
+@pytest.mark.parametrize(("facts", "state"), CASES.values(), ids=CASES)
+def test_the_state_is_right_when(facts, state):
+    assert judged(**facts).state == state
+
+
+def test_a_clock_that_is_hours_off_changes_neither_state_nor_duration():
+    job = judged("completed 0", now=1100)
+    assert (job.state, job.ended - job.started) == ("completed", 50)
+    assert job.ended == pytest.approx(time.time() - 100, abs=30)
+
+
+@given(
+    st.sampled_from(["", "running -", "stopped -", "failed 1", "requeued -", "retrying 1", "timeout -", "torn"]),
+    st.sampled_from(["", "PENDING", "RUNNING", "FAILED", "CANCELLED", "TIMEOUT", "PREEMPTED"]),
+    st.sampled_from(["", OOM, TIME_LIMIT]),
+    st.integers(800, 1200),
+    st.booleans(),
+)
+def test_nothing_is_completed_unless_someone_says_so(verdict, row, note, asked, cancelled):
+    assert judged(verdict, row, note, asked=asked, cancelled=cancelled).state is not State.COMPLETED
