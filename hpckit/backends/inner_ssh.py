@@ -1,0 +1,58 @@
+"""SSH over a pipe into a job, to an sshd that lives only as long as the pipe.
+
+One job step then carries a terminal, X11 and any number of connections, where the node's own sshd is closed.
+"""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable
+from typing import Any
+
+import paramiko
+
+from hpckit import shell
+from hpckit.backends.pipe import NoWayInError, Pipe
+from hpckit.errors import HpckitError
+from hpckit.transports import Process, Ssh
+from hpckit.transports.fabric_link import FabricLink
+from hpckit.transports.link import Link, LostError
+from hpckit.transports.prompts import Prompter
+from hpckit.transports.remote import Remote
+from hpckit.transports.route import Address, Hop
+
+
+class InnerSsh(Remote):
+    def __init__(self, start: Callable[[str], Process], name: str = "job") -> None:
+        """`start` runs a script inside the job. `name` is the node's, for messages."""
+        super().__init__(Ssh((name,)), realm=self)
+        self._start, self._hop = start, Hop(Address(name), {})
+
+    def _connect(self, *, spare: bool = False) -> Link:
+        key = paramiko.ECDSAKey.generate()
+        public = shell.quote(f"{key.get_name()} {key.get_base64()}")
+        process = self._start(f"{shell.source('backends/sshd.sh')}serve_pipe {public}")
+        pipe = Pipe(process)
+        # The host key comes over a way that is already trusted.
+        user, host_key = pipe.await_line("@sshd ").rsplit(" ", 1)
+        login = {"username": user, "pkey": key, "hostkey": paramiko.Ed25519Key(data=base64.b64decode(host_key))}
+        return _InnerLink(self._hop, pipe, login, self._ssh.timeout_seconds)
+
+    def _settings(self, link: Link) -> Hop:
+        return self._hop
+
+
+class _InnerLink(FabricLink):
+    def __init__(self, hop: Hop, pipe: Pipe, login: dict[str, Any], timeout_seconds: int) -> None:
+        self._login = login
+        super().__init__(hop, pipe, Prompter(self, silent=True), timeout_seconds)
+
+    def _open(self, hop: Hop, prompter: Prompter) -> paramiko.Transport:
+        transport = paramiko.Transport(self._line)  # type: ignore[arg-type]
+        transport.connect(**self._login)
+        return transport
+
+    def _explain(self, error: BaseException, hop: Hop, said: str, seconds: float) -> HpckitError:
+        if isinstance(error, paramiko.AuthenticationException):
+            return NoWayInError("an sshd that you start there lets nobody in")
+        return LostError(self.name)

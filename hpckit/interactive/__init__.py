@@ -1,0 +1,1 @@
+"""Working live: an ordinary run, plus a way into it. Nothing here knows a scheduler."""

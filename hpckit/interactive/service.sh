@@ -1,0 +1,23 @@
+# shellcheck shell=bash
+# How a job tells the user, and nobody else, what it serves.
+
+# Sets `service` to a private folder on the node, which goes with the job.
+open_service() {
+  service=$(mktemp -d) || exit
+  trap 'rm -rf "$service" "$HPCKIT_RUN_DIR/service"' EXIT
+  ln -sfn "$service" "$HPCKIT_RUN_DIR/service"
+}
+
+announce() { echo "$*" >"$service/ready"; }
+
+# Status 75: not yet.
+await_service() {
+  service=$HPCKIT_RUN_DIR/service
+  local deadline=$((SECONDS + 15)) seen=''
+  until [[ -s $service/ready ]]; do
+    [[ ! -e $service ]] || seen=1
+    [[ -e $service || -z $seen ]] && ((SECONDS < deadline)) || return 75
+    sleep 0.1
+  done
+  echo "@service $(<"$service/ready")"
+}

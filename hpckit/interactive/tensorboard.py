@@ -1,0 +1,117 @@
+"""TensorBoard on this machine, over copies of the runs' event files.
+
+It has no authentication, so it never runs on a cluster's node. This machine may be shared too, so it
+answers only under a secret path.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import re
+import secrets
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from hpckit import backends, feedback, folders
+from hpckit.errors import HpckitError, InputError, UnreachableError
+from hpckit.interactive import browser, tunnel
+from hpckit.runs import polling
+from hpckit.runs.run import Run
+from hpckit.transfer.engine import Options
+
+_PORT = 6006
+
+
+def command() -> list[str]:
+    if program := shutil.which("tensorboard"):
+        return [program]
+    if importlib.util.find_spec("tensorboard"):
+        return [sys.executable, "-m", "tensorboard.main"]
+    raise HpckitError("TensorBoard runs on this machine, and isn't installed", "run `pipx install tensorboard`")
+
+
+class Events:
+    """The copies. They are kept in the cache, so a second look fetches only what has changed."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self._open = {_title(run): run for run in runs}
+        self.folders = {title: folders.cache() / "tensorboard" / title for title in self._open}
+        self._offline = False
+
+    @property
+    def growing(self) -> bool:
+        return bool(self._open)
+
+    @property
+    def found(self) -> bool:
+        return any(next(folder.rglob("*tfevents*"), None) for folder in self.folders.values())
+
+    def update(self) -> None:
+        try:
+            for title, run in list(self._open.items()):
+                # The state comes first, so that a run's last events are fetched after its end.
+                polling.poll(run._record.profile, [run._record], waiting=True)
+                self._fetch(run, self.folders[title])
+                if not run.state.active:
+                    del self._open[title]
+        except UnreachableError as error:
+            if not self.found:
+                raise
+            if not self._offline:
+                feedback.warn(f"{error.problem}; showing what has arrived so far")
+            self._offline = True
+        else:
+            self._offline = False
+
+    @staticmethod
+    def _fetch(run: Run, folder: Path) -> None:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        backend = backends.connect(run._record.profile)
+        with suppress(InputError):  # Nothing matches yet.
+            backend.fetch(run._record, run.jobs, ["*tfevents*"], folder, Options(yes=True, overwrite=True))
+
+
+class Server:
+    def __init__(self, program: list[str], events: Events, private: Path, port: int | None) -> None:
+        with tunnel.listen(_PORT if port is None else port, exactly=port is not None) as free:
+            self._port = free.getsockname()[1]
+        self._path, self._log = f"/{secrets.token_hex(16)}", private / "log"
+        flags = {
+            "logdir_spec": ",".join(f"{title}:{folder}" for title, folder in events.folders.items()),
+            "host": tunnel.LOOPBACK,
+            "port": self._port,
+            "path_prefix": self._path,
+            "load_fast": "false",  # The fast loader is a second server, with no secret.
+            "detect_file_replacement": "true",  # A newer copy arrives as a new file.
+            "reload_multifile": "true",
+        }
+        (private / "flags").write_text("".join(f"--{name}={value}\n" for name, value in flags.items()))
+        with self._log.open("wb") as log:
+            self._process = subprocess.Popen(
+                [*program, f"--flagfile={private / 'flags'}"],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    def await_address(self) -> str:
+        browser.await_answer(self._port, f"{self._path}/data/environment", {}, self.check)
+        return f"http://{tunnel.LOOPBACK}:{self._port}{self._path}/"
+
+    def check(self) -> None:
+        if self._process.poll() is not None:
+            lines = self._log.read_text(errors="replace").splitlines()[-6:]
+            raise HpckitError("TensorBoard has stopped:" + "".join(f"\n  | {line}" for line in lines))
+
+    def close(self) -> None:
+        self._process.kill()  # It has nothing to save.
+        self._process.wait()
+
+
+def _title(run: Run) -> str:
+    words = [run.name, run.id, run._step, run._point]
+    return re.sub(r"[^\w.-]", "_", "-".join(str(word) for word in words if word is not None), flags=re.ASCII)
