@@ -34,9 +34,9 @@ list_cards() {
   # A field that the driver can't tell, such as [N/A], counts as 0. A desktop may use a part of its card.
   used=$used taken=$taken awk -F ', *' '
     BEGIN {
+      limited = "CUDA_VISIBLE_DEVICES" in ENVIRON # First, since reading it would create it.
       for (n = split(ENVIRON["taken"], word, /[ \n]/); n > 1; n -= 2) job[word[n - 1]] = word[n]
       for (n = split(ENVIRON["CUDA_VISIBLE_DEVICES"], word, ","); n; n--) allowed[word[n]] = 1
-      limited = "CUDA_VISIBLE_DEVICES" in ENVIRON
     }
     $1 ~ /^[0-9]+$/ && $2 ~ /^GPU-/ {
       state = "idle"
