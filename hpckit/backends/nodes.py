@@ -102,6 +102,9 @@ class NodesBackend(Backend):
     def forget_secrets(self, record: Record) -> None:
         self._node(record.node).forget_secrets(record)
 
+    def enter(self, record: Record, job: Job) -> Transport:
+        return self._node(record.node).enter(record, job)
+
     def gpus(self) -> list[Gpus]:
         found = self._ask_all(self.profile.nodes, lambda node: node.gpus())
         return [row._replace(place=direct.short_name(name)) for name, rows in found.items() for row in rows]

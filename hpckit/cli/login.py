@@ -7,11 +7,10 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from hpckit import feedback, transports
+from hpckit import backends, feedback, transports
 from hpckit.cli import terminal
 from hpckit.config import clusters
-from hpckit.config.profile import Profile
-from hpckit.errors import InputError, UnreachableError
+from hpckit.errors import UnreachableError
 
 EXAMPLES = ("hpckit login rwth",)
 
@@ -24,7 +23,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     profile = clusters.load(args.cluster)
-    ssh = route_of(profile)
+    if not (ssh := profile.route):
+        terminal.say(backends.connect(profile).login())
+        return
     new = transports.login(ssh)
     with transports.connect(ssh) as transport:
         # The nodes too, while the password is at hand.
@@ -41,9 +42,3 @@ def run(args: Namespace) -> None:
         terminal.say(f"Logged in to {profile.name}. The connection is held until {end}.")
     else:
         terminal.say(f"Already logged in to {profile.name}.")
-
-
-def route_of(profile: Profile) -> transports.Ssh:
-    if not profile.route:
-        raise InputError(f"{profile.name} isn't reached by ssh, so it has no login", "see `hpckit clusters list`")
-    return profile.route

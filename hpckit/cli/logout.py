@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from hpckit import transports
+from hpckit import backends, transports
 from hpckit.cli import terminal
-from hpckit.cli.login import configure, route_of
+from hpckit.cli.login import configure
 from hpckit.config import clusters
 
 __all__ = ["EXAMPLES", "configure", "run"]
@@ -16,5 +16,9 @@ EXAMPLES = ("hpckit logout rwth",)
 
 def run(args: Namespace) -> None:
     profile = clusters.load(args.cluster)
-    ended = transports.logout(route_of(profile))
-    terminal.say(f"Logged out of {profile.name}." if ended else f"hpckit holds no connection to {profile.name}.")
+    if not profile.route:
+        terminal.say(backends.connect(profile).logout())
+    elif transports.logout(profile.route):
+        terminal.say(f"Logged out of {profile.name}.")
+    else:
+        terminal.say(f"hpckit holds no connection to {profile.name}.")

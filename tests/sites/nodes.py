@@ -5,7 +5,7 @@ import uuid
 from functools import partial
 from pathlib import Path
 
-from tests.sites import MANY_JOBS, SHELL, Kind, Site
+from tests.sites import LIVE, SHELL, Kind, Site
 
 IDLE = {
     "name": "Tesla V100-SXM2-16GB",
@@ -64,4 +64,5 @@ def start(request):
     yield Site(profile, partial(cluster.run, host="box1"))
 
 
-SITES = [Kind("nodes", start, SHELL | MANY_JOBS | {"modules", "gpus", "mpi"})]
+# Requeues are slow, and the same as on this machine.
+SITES = [Kind("nodes", start, SHELL | LIVE | {"sweeps", "steps", "modules", "gpus", "mpi"})]
