@@ -103,6 +103,10 @@ class Backend(ABC):
         """What the scheduler itself wrote about the job, such as why it ended it."""
         return ""
 
+    def read_boot(self, record: Record, job: Job) -> str:
+        """What the machine of a job that has yet to start has printed since the last call."""
+        return ""
+
     @abstractmethod
     def read_metrics(self, record: Record) -> dict[str, bytes]:
         """The first MiB of each metrics.json, by its folder: `shared`, or `points/<step>/<point>`."""
@@ -115,6 +119,16 @@ class Backend(ABC):
         from hpckit.backends import outputs
 
         return outputs.fetch(self.transport(record, bulk=True), record, jobs, globs, to, options)
+
+    def release(self, record: Record) -> None:  # noqa: B027
+        """The run is over, and the user wants nothing of it kept running."""
+
+    def strays(self) -> dict[str, str]:
+        """This user's own machines that outlive their jobs, for `clean`: each one's name, and why it counts."""
+        return {}
+
+    def remove_stray(self, name: str) -> None:  # noqa: B027
+        """Delete one of `strays`."""
 
     def forget_secrets(self, record: Record) -> None:  # noqa: B027
         """The run is over: delete whatever secrets its jobs didn't."""

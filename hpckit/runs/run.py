@@ -105,6 +105,8 @@ class Run:
             deadline = time.monotonic() + _CANCEL_SECONDS
             while self.refresh().state.active and time.monotonic() < deadline:
                 time.sleep(0.5)
+        else:
+            backends.connect(self._record.profile).release(self._record)
         return self
 
     def fetch(self, *globs: str, to: str | os.PathLike[str] | None = None) -> Path:

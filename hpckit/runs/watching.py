@@ -61,6 +61,7 @@ def summarize(jobs: Sequence[Job]) -> str:
 def logs(record: Record, jobs: Callable[[], Sequence[Job]], *, follow: bool, tail: int | None) -> Iterator[str]:
     """The jobs' logs as pieces of text. Where there are several, each line says whose it is."""
     readers: dict[tuple[str, int], _Reader] = {}
+    backend = backends.connect(record.profile)
     if not follow:
         polling.poll(record.profile, [record])
     for rounds, _ in enumerate(watch(record, jobs) if follow else [None]):
@@ -70,7 +71,10 @@ def logs(record: Record, jobs: Callable[[], Sequence[Job]], *, follow: bool, tai
                 prefix = f"[{record.part_name(job)}] " if len(current) > 1 else ""
                 readers[job.key] = _Reader(record, job, prefix, None if rounds else tail)
             try:
-                yield from readers[job.key].read(job, last=not follow) if job.attempt else ()
+                if job.attempt:
+                    yield from readers[job.key].read(job, last=not follow)
+                elif boot := backend.read_boot(record, job):
+                    feedback.note(boot)
             except UnreachableError:
                 if not (follow and any(each.state.active for each in current)):
                     raise

@@ -38,7 +38,11 @@ def test_the_profiles_set_up_always_runs_first():
 
 
 def test_a_step_inherits_and_a_flag_beats_it():
-    job = "command: x\nresources: {time: 1h, gpus: 1}\nsteps:\n  a: {resources: {time: 2h, memory: 1G}}\n  b: {command: y}"
+    job = """
+        command: x
+        resources: {time: 1h, gpus: 1}
+        steps: {a: {resources: {time: 2h, memory: 1G}}, b: {command: y}}
+    """
     a, b = plan(job, set={"resources.memory": "4G", "steps.b.resources.gpus": "2"}).steps
     assert [(s.command, str(s.resources.time), str(s.resources.memory), s.resources.gpus) for s in (a, b)] == [
         ("x", "2h", "4G", 1),

@@ -17,8 +17,9 @@ def test_every_resource_key_becomes_its_option():
     job = """
         name: 'a b#c'
         command: x
-        resources: {nodes: 2, nodelist: ["n[1-2]"], gpus_per_node: 4, gpu_type: a100, tasks_per_node: 4, cpus_per_task: 8,
-                    memory: 0.5G, time: 1d12h30s, partition: gpu, account: p1, qos: long, constraint: a&b, exclusive: yes}
+        resources: {nodes: 2, nodelist: ["n[1-2]"], gpus_per_node: 4, gpu_type: a100, tasks_per_node: 4,
+                    cpus_per_task: 8, memory: 0.5G, time: 1d12h30s, partition: gpu, account: p1, qos: long,
+                    constraint: a&b, exclusive: yes}
         array: 0..3
         max_parallel: 2
         max_requeues: 1
