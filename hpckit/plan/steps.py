@@ -58,7 +58,8 @@ class Step(StepSettings):
     @property
     def threads(self) -> int | None:
         """How many threads each rank has cores for, if the job says."""
-        if "OMP_NUM_THREADS" in "\n".join([*self.environment.variables, *self.environment.setup, str(self.command)]):
+        text = "\n".join([*self.environment.setup, str(self.command)])
+        if "OMP_NUM_THREADS" in self.environment.variables or "OMP_NUM_THREADS=" in text:
             return None  # The job has its own idea, and MKL would prefer ours to it.
         if self.launcher == "torchrun" and self.resources.cpus_per_task:
             return max(1, self.resources.node_cpus // self.workers_per_node)
