@@ -1,0 +1,112 @@
+"""Decides what `hpckit clean` may free."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hpckit import backends
+from hpckit.backends import outputs
+from hpckit.backends.cleaning import Stock, WorkFolder
+from hpckit.config.profile import Profile
+from hpckit.records import Record
+from hpckit.runs import index, polling
+from hpckit.states import State
+from hpckit.transfer.listing import Listing
+
+
+class Item(NamedTuple):
+    path: str  # In the work folder.
+    size: int
+    age: float  # Seconds since it was last used.
+    run: Record | None
+    unfetched: Listing
+
+
+class Cleanup:
+    """One cluster's: the runs with these ids and what only they use, or else all that is older than `age`."""
+
+    def __init__(self, profile: Profile, run_ids: Sequence[str] = (), age: int = 0) -> None:
+        self.profile, self._run_ids, self._age = profile, set(run_ids), age
+        self.held: dict[str, str] = {}  # Why runs that were asked for have to stay, by id.
+        self._folders: dict[str | None, WorkFolder] = {}
+        self._offered: dict[str | None, set[str]] = {}
+        self._backend = backends.connect(profile)
+        self._backend.transport()  # It refuses where there is no shell.
+
+    def look(self) -> list[Item]:
+        items = []
+        for node, (folder, stock, free) in self._survey().items():
+            sizes = folder.sizes(free, stock)
+            unfetched = folder.never_fetched([run for run in free.values() if run])
+            self._offered[node] = set(free)
+            for path, run in free.items():
+                age = _age(run) if run else stock.ages[path]
+                items.append(Item(path, sizes[path], age, run, unfetched[run.id] if run else {}))
+        return items
+
+    def free(self) -> set[str]:
+        """Delete what `look` found, and is still free: the user may have taken a while to agree."""
+        gone = set()
+        for node, (folder, stock, free) in self._survey().items():
+            chosen = {path: run for path, run in free.items() if path in self._offered.get(node, ())}
+            deleted = folder.delete(chosen, stock)
+            runs = [run for path, run in chosen.items() if run and path in deleted]
+            index.remove(*(run.id for run in runs))
+            for run in runs:
+                outputs.forget(run)
+            gone |= deleted
+        return gone
+
+    def close(self) -> None:
+        for folder in self._folders.values():
+            folder.close()
+
+    def _survey(self) -> dict[str | None, tuple[WorkFolder, Stock, dict[str, Record | None]]]:
+        """For each machine, what may go. The cluster is asked, so another laptop's runs count too."""
+        records = index.select("address = ?", self.profile.address)
+        records += polling.poll(self.profile, records, discover=True)
+        examples = {record.node: record for record in records}
+        found = {}
+        for node in list(examples) or [None]:
+            if node not in self._folders:
+                self._folders[node] = WorkFolder(self._backend.transport(examples.get(node)), self.profile)
+            stock = self._folders[node].stock()
+            found[node] = self._folders[node], stock, self._choose(stock, records, node)
+        return found
+
+    def _choose(self, stock: Stock, records: Sequence[Record], node: str | None) -> dict[str, Record | None]:
+        known = {f"runs/{record.id}": record for record in records}
+        # A run that is still arriving, or whose records can't be read, may be anything.
+        busy = dict.fromkeys(stock.submissions.keys() - known.keys(), "it is being submitted")
+        busy |= {path: why for path, run in known.items() if (why := _why_busy(run, stock.submissions.get(path, 0)))}
+        needed = stock.needed_by(busy)
+        runs: dict[str, Record | None] = {}
+        for path, record in known.items():
+            if record.node != node or not (record.id in self._run_ids if self._run_ids else _age(record) >= self._age):
+                continue
+            if path in busy:
+                self.held[record.id] = busy[path]
+            elif path in needed:
+                self.held[record.id] = f"run {needed[path].removeprefix('runs/')} needs its files"
+            else:
+                runs[path] = record
+        # A finished run that stays may yet be resumed, so its inputs and its environment stay too.
+        kept = stock.needed_by(stock.submissions.keys() - runs.keys()).keys() | stock.under_way
+        released = stock.needed_by(runs) if self._run_ids else stock.ages
+        stored = [path for path, age in stock.ages.items() if path in released and age >= self._age]
+        return runs | dict.fromkeys(path for path in stored if path not in kept)
+
+
+def _why_busy(record: Record, last_submission: int) -> str:
+    if record.active or last_submission > record.submissions[-1].number:
+        return "it is still active"
+    if last_submission and any(job.state is State.UNKNOWN for job in record.jobs):
+        return f"its state is unknown; `hpckit cancel {record.id}` makes sure that it is over"
+    return ""
+
+
+def _age(record: Record) -> float:
+    last = max(record.submissions[-1].created, *(job.ended or job.started or 0 for job in record.jobs), 0)
+    return max(time.time() - last, 0)

@@ -1,0 +1,92 @@
+import os
+import random
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.transfer.trees import contents, write
+
+POINTS = int(os.environ.get("FAULT_POINTS", "2"))  # For each command and kind of fault.
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["a"], "a source and a destination"),
+        (["a", "b"], "exactly one side"),
+        (["local:a", "local:b"], "exactly one side"),
+        (["a", "local:b", "c"], "on one machine"),
+        (["", "local:b"], "empty word"),
+    ],
+)
+def test_paths_that_make_no_sense_are_refused(user, words, message):
+    assert message in user("sync", *words, status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_mirror_keeps_what_was_edited_or_made_on_the_cluster(user):
+    write(user.project, {"train.py": "v1", "old.py": "x", "conf.yml": "a", ".env": "secret"})
+    there = Path(user("sync", "--cluster", "local").stdout.strip().removeprefix("local:"))
+    assert set(contents(there)) == {"train.py", "old.py", "conf.yml"}
+    write(there, {"conf.yml": "edited there", "ckpt.pt": "result"})
+    write(user.project, {"train.py": "v2", "conf.yml": "b"})
+    (user.project / "old.py").unlink()
+    assert "delete  old.py" in user("sync", "--delete", "--dry-run").stdout
+    assert "conf.yml" in user("sync", "--delete", "--yes", status=1).stderr
+    assert contents(there) == {"train.py": b"v2", "conf.yml": b"edited there", "ckpt.pt": b"result"}
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("transport", ["fabric", "openssh"])
+def test_files_pass_the_copy_host_and_a_noisy_login_shell_unharmed(user, cluster, transport):
+    host = cluster.add_host(shell="tcsh", noisy=True)
+    profile = cluster.add_profile(f"copy-{transport}", ssh={"copy_host": host.alias, "transport": transport})
+    data = write(user.project / "data", {"a b/-é'": os.urandom(300_000), "empty": None})
+    logins = cluster.hosts["login"].logins()
+    user("sync", "data", f"{profile}:~/{transport} files")
+    user("sync", f"{profile}:~/{transport} files/d?ta/", "back", "--checksum")
+    assert contents(user.project / "back") == contents(data)
+    assert (host.logins(), cluster.hosts["login"].logins()) == (2, logins)
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("fault", ["cut", "kill"])
+@pytest.mark.parametrize("way", ["up", "down", "fetch"])
+def test_after_a_fault_at_any_point_files_are_whole_and_the_next_command_recovers(user, cluster, way, fault):
+    with cluster.link(rtt_ms=4) as link:
+        user.env["HPCKIT_CLUSTER"] = str(link.profile)
+        run = user.wait(user.submit("true", code=False))
+        far, near = Path(run["dir"], "shared"), user.project / "near"
+        source, dest = (near, far) if way == "up" else (far, near)
+        words = {"up": ("sync", "near/", f":{far}"), "down": ("sync", f":{far}/", "near")}.get(way)
+        words = words or ("fetch", "--to", "near")
+        old = {}
+        for seed in range(POINTS):
+            rng = random.Random(f"{way} {fault} {seed}")
+            new = {f"d{n % 4}/{n}.bin": rng.randbytes(5000) for n in range(40)} | {"big": rng.randbytes(6_000_000)}
+            write(source, new)
+            cluster.account.own(far)
+            # Half of the points fall early, in the login and the listing.
+            _interrupt(user, link, words, fault, rng.randrange(6_000_000 if seed % 2 == 0 else 40_000))
+            for name in new:
+                assert not (dest / name).exists() or (dest / name).read_bytes() in (old.get(name), new[name])
+            user(*words)
+            assert contents(dest) == contents(source)
+            old = new
+
+
+def _interrupt(user, link, words, fault, after):
+    cuts = link.cuts
+    if fault == "cut":
+        link.cut_after(after, "both")
+        user(*words, status=75)
+        assert link.cuts == cuts + 1
+        return
+    start = link.bytes_up + link.bytes_down
+    child = user.start(*words)
+    while link.bytes_up + link.bytes_down < start + after and child.poll() is None:
+        time.sleep(0.002)
+    child.send_signal(signal.SIGKILL)
+    child.wait()
