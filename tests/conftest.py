@@ -14,6 +14,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each hpckit command would compile its source anew.
 os.environ["NO_GCE_CHECK"] = "true"
 
 
