@@ -1,0 +1,21 @@
+version: 1
+extends: determined
+description: The LINs lab's Determined cluster
+notes: |
+  This profile hasn't been tried on the site. Its facts are from the lab's user guide
+  (github.com/LINs-lab/cluster_tutorial). The master is reached from the campus network only.
+  GPUs that lie idle are taken back after two hours.
+  Your home appears as home/ in the job's folder. With `resources.account: NAME`, /labdata0/NAME appears as data/.
+determined:
+  master: https://gpu.lins.lab
+  image: determinedai/environments:cuda-11.3-pytorch-1.10-tf-2.8-gpu-0.19.4
+  bind_mounts:
+    home: /home/$USER
+    data: /labdata0/$PROJECT
+setup:
+  - export OMP_NUM_THREADS=2 MKL_NUM_THREADS=2
+defaults:
+  resources: {shm_size: 4G}
+partitions:
+  64c128t_512_3090: {gpu_type: ["3090", rtx3090]}
+  64c128t_512_4090: {gpu_type: ["4090", rtx4090]}
