@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from testcluster.cluster import TestCluster
 
-SCRIPTS = {"blaunch": "blaunch.sh", "node-shell": "node-shell.sh"}
+SCRIPTS = {"blaunch": "blaunch.sh", "battach": "battach.sh", "node-shell": "node-shell.sh"}
 
 
 class LsfSite:
@@ -30,15 +30,18 @@ class LsfSite:
         self._folder = folder = cluster.dir / name
         # A copy, because the cluster's user may not be able to read the checkout.
         shutil.copytree(Path(site.__file__).parent, folder / "lsf", ignore=shutil.ignore_patterns("__pycache__"))
-        (folder / "bin").mkdir()
+        self.bin = folder / "bin"
+        self.bin.mkdir()
         for command, file in {**dict.fromkeys(COMMANDS, "client.py"), **SCRIPTS}.items():
             (folder / "lsf" / file).chmod(0o755)
-            (folder / "bin" / command).symlink_to(folder / "lsf" / file)
+            (self.bin / command).symlink_to(folder / "lsf" / file)
+        if settings.openlava:
+            (self.bin / "battach").unlink()
         (folder / "spool").mkdir()
         cluster.account.own(folder / "spool")
         self.configure()
         # As with profile.lsf, only a login shell finds the commands.
-        env = {"TESTCLUSTER_PATH": str(folder / "bin"), "OMPI_MCA_plm_rsh_agent": "node-shell"}
+        env = {"TESTCLUSTER_PATH": str(self.bin), "OMPI_MCA_plm_rsh_agent": str(self.bin / "node-shell")}
         self.host = cluster.add_host(name, env=env)
         daemon = cluster.account.command(program("python3"), "-S", "-m", "lsf.daemon", folder)
         cluster.daemons.start(f"{name}-mbatchd", daemon, {"PYTHONPATH": str(folder), "USER": cluster.user})

@@ -22,7 +22,6 @@ class Lsf(Scheduler):
     directive_prefix = "#BSUB"
     first_index = 1
     point_word = "$((LSB_JOBINDEX - 1))"
-    job_id_word = "(LSB_JOBID + 1009 * LSB_JOBINDEX)"  # An array's elements share their id.
     patience = 60  # bjobs may answer from a copy of the queue that is some seconds old.
     notes: ClassVar[Mapping[str, State]] = {
         f"^TERM_({'|'.join(terms)}): ": state for state, terms in lsf_replies.TERMINATIONS.items() if not state.active
@@ -83,7 +82,9 @@ def _of_site(step: Step, profile: Profile) -> Iterator[Objection]:
     if site.legacy and step.launcher == "torchrun" and (resources.nodes or 1) > 1:
         problem = f"torchrun on several nodes needs blaunch, which {profile.name} may lack"
         yield Objection("launcher", problem, "use mpi, or one node")
-    if (resources.tasks or 1) > 1 and not lsf_request.shape(step, profile).nodes:
+    if (resources.tasks or 1) > 1 and not (
+        lsf_request.may_scatter(step, site) or lsf_request.shape(step, profile).nodes
+    ):
         problem = f"all {resources.tasks} go on one host, since {profile.name} doesn't say how big its hosts are"
         yield Objection("resources.tasks", problem, "set resources.nodes", warning=True)
 
@@ -93,7 +94,7 @@ def _of_array(step: Step, profile: Profile) -> Iterator[Objection]:
         return
     if step.array[0] == 0:
         yield Objection("array", "LSF's indices start at 1", "start at 1, or use a sweep, which works everywhere")
-    if step.array[-1] > profile.max_array_size:
+    if "max_array_size" in profile.tree and step.array[-1] > profile.max_array_size:
         problem = f"{step.array[-1]} is above the highest index on {profile.name}, {profile.max_array_size}"
         yield Objection("array", problem, "use a sweep, which is split to fit; or raise max_array_size")
     if len(lsf_request.job_name(step) + lsf_request.array_suffix(step, step.array)) > _MAX_NAME:

@@ -15,6 +15,7 @@ from hpckit.plan.steps import Step
 Option = tuple[str, str]  # Its name and its value. A flag has no value.
 
 _WORD = re.compile(r""""([^"]*)"|'([^']*)'|(\S+)""")
+_SAME_AS = {"-oo": "-o", "-nnodes": "-n"}
 _KIB = {"KB": 1, "MB": 1 << 10, "GB": 1 << 20}
 
 
@@ -22,7 +23,12 @@ def directives(step: Step, profile: Profile) -> list[str]:
     """One option a line. A job file's own option displaces hpckit's: LSF doesn't say which of two would win."""
     resources, site = shape(step, profile), profile.lsf
     passed = passed_options(step)
-    requirement = _requirement(resources, profile, [value for name, value in passed if name == "-R"])
+    displaced = {_SAME_AS.get(name, name) for name, _ in passed} - {"-R"}
+    their_own = " ".join(value for name, value in passed if name == "-R")
+    placed = not ("-n" in displaced or "span[" in their_own or may_scatter(step, site))
+    requirement = _requirement(resources, profile, their_own, placed)
+    gpu = _gpu(resources, profile) if gpu_style(site) == "gpu" else {}
+    passed = [(name, _completed(value, gpu) if name == "-gpu" else value) for name, value in passed]
     if site.legacy:  # It takes -R only once.
         requirement += [value for name, value in passed if name == "-R"]
         passed = [(name, value) for name, value in passed if name != "-R"]
@@ -33,12 +39,12 @@ def directives(step: Step, profile: Profile) -> list[str]:
         ("-J", job_name(step) + (array_suffix(step, indices) if step.is_array else "")),
         ("-P", resources.account),
         ("-q", resources.partition and resources.partition.replace(",", " ")),
-        ("-W", resources.time and "{}:{:02}".format(*divmod(resources.time.minutes, 60))),
+        ("-W", "{}:{:02}".format(*divmod(resources.time.minutes, 60)) if resources.time else None),
         ("-n", str(slots)),
         ("-m", resources.nodelist and re.sub(r",(?![^\[]*\])", " ", resources.nodelist)),
         ("-R", " ".join(requirement)),
         ("-M", limit),
-        ("-gpu", _gpu(resources, profile) if gpu_style(site) == "gpu" else None),
+        ("-gpu", ":".join(gpu.values())),
         ("-x", resources.exclusive),
         ("-r", step.max_requeues > 0),
         ("-B", "begin" in step.notify.when),
@@ -46,7 +52,6 @@ def directives(step: Step, profile: Profile) -> list[str]:
         ("-u", step.notify.email),
         ("-o", f"{job_name(step)}-%J{'_%I' if step.is_array else ''}.out"),
     ]
-    displaced = {"-o" if name == "-oo" else name for name, _ in passed} - {"-R"}
     own = [(name, "" if value is True else value) for name, value in options if value and name not in displaced]
     return [f"{name} {_quote(value)}".rstrip() for name, value in [*own, *passed]]
 
@@ -72,13 +77,22 @@ def shape(step: Step, profile: Profile) -> Resources:
     """The resources on a known number of hosts. LSF would scatter slots, even those of one task."""
     resources = step.resources
     partition = profile.partitions.get(resources.partition or "")
-    if resources.nodes or not (partition and partition.cpus):
+    if resources.nodes or may_scatter(step, profile.lsf) or not (partition and partition.cpus):
         return resources
     tasks_on_a_host = max(1, partition.cpus // (resources.cpus_per_task or 1))
     if resources.memory_per_cpu and partition.memory:
         task_mib = resources.memory_per_cpu.mib * (resources.cpus_per_task or 1)
         tasks_on_a_host = max(1, min(tasks_on_a_host, partition.memory.mib // task_mib))
     return replace(resources, nodes=-(-resources.total_tasks // tasks_on_a_host))
+
+
+def may_scatter(step: Step, site: LsfOptions) -> bool:
+    """Whether the request means the same however LSF spreads its slots."""
+    asked = step.resources
+    if step.launcher != "none" or not asked.tasks or asked.nodes or asked.total_gpus or (asked.cpus_per_task or 1) > 1:
+        return False
+    exact = {"none", *(["host"] if asked.memory else ["slot", "job"])}
+    return not asked.node_memory or {site.memory_reserve, site.memory_limit} <= exact
 
 
 def job_name(step: Step) -> str:
@@ -108,8 +122,8 @@ def model(resources: Resources, profile: Profile) -> str | None:
     return profile.gpu_types.get(asked) or profile.gpu_types.get(asked.lower(), asked)
 
 
-def _requirement(resources: Resources, profile: Profile, passed: list[str]) -> list[str]:
-    site, theirs = profile.lsf, " ".join(passed)
+def _requirement(resources: Resources, profile: Profile, theirs: str, placed: bool) -> list[str]:
+    site = profile.lsf
     # Slurm's a&b and a|b are a && b and a || b.
     wanted = [re.sub(r" *([&|])\1? *", r" \1\1 ", resources.constraint)] if resources.constraint else []
     if name := selected_model(resources, profile):
@@ -124,7 +138,7 @@ def _requirement(resources: Resources, profile: Profile, passed: list[str]) -> l
     sections = {
         "select": " && ".join(wanted),
         "rusage": ":".join(usage),
-        "span": "" if "span[" in theirs or (span == "hosts=1" and resources.node_cpus == 1) else span,
+        "span": span if placed and (resources.nodes or 1) * resources.node_cpus > 1 else "",
     }
     return [f"{section}[{text}]" for section, text in sections.items() if text]
 
@@ -140,15 +154,25 @@ def _memory(resources: Resources, scope: str, site: LsfOptions, *, bare_unit: st
     return f"{Memory(-(-kib // 1024))}B"
 
 
-def _gpu(resources: Resources, profile: Profile) -> str | None:
+def _gpu(resources: Resources, profile: Profile) -> dict[str, str]:
+    """The parts of -gpu, each under the pattern of those that would displace it."""
     if not resources.total_gpus:
-        return None
+        return {}
     site = profile.lsf
     # By default LSF may give a card to two jobs.
-    parts = [f"num={resources.node_gpus}", f"mode={site.gpu_mode}" if site.gpu_mode else "j_exclusive=yes"]
+    sharing = f"mode={site.gpu_mode}" if site.gpu_mode else "j_exclusive=yes"
+    parts = {"num": f"num={resources.node_gpus}", "mode|j_exclusive": sharing}
     if site.gpu_type == "name" and (name := model(resources, profile)):
-        parts.append(f"gmodel={name}")
-    return ":".join(parts)
+        parts["gmodel"] = f"gmodel={name}"
+    return parts
+
+
+def _completed(theirs: str, own: dict[str, str]) -> str:
+    """A job file's -gpu with no count of its own adds to hpckit's."""
+    if not own or "num=" in theirs:
+        return theirs
+    kept = [part for keys, part in own.items() if not re.search(rf"\b({keys})=", theirs)]
+    return ":".join(kept if theirs == "-" else [*kept, theirs])
 
 
 def _mail_at_end(step: Step, site: LsfOptions) -> str:

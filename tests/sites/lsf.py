@@ -1,8 +1,8 @@
 from functools import partial
 
-from tests.sites import MANY_JOBS, SHELL, Kind, Site
+from tests.sites import LIVE, MANY_JOBS, SHELL, Kind, Site
 
-FEATURES = SHELL | MANY_JOBS | {"modules", "gpus", "mpi", "nodes", "memory-limit"}
+FEATURES = SHELL | MANY_JOBS | LIVE | {"modules", "gpus", "mpi", "nodes", "memory-limit"}
 
 
 def start(request, flavour):
