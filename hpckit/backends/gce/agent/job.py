@@ -1,0 +1,203 @@
+"""Fetches the job, has the supervisor run it, and keeps the bucket up to date.
+
+The startup script starts this in the VM's work folder, and deletes the VM when it ends.
+A verdict that ends the job reaches the bucket last, so whoever sees it finds the log and outputs whole.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+from threading import Thread
+from typing import Any
+
+from .bucket import PRECONDITION_FAILED, Bucket, BucketError, metadata
+from .mirror import Log, Outputs, download
+
+_OUTPUT_SECONDS = 300  # Between two uploads of the outputs while the job runs.
+_QUIET_SECONDS = 10  # A file that has changed more lately may be half written.
+_ACTIVE = ("running", "retrying")
+_PREEMPTED = ("preempted", "Compute Engine took the Spot VM back")
+_FAULTS = (BucketError, OSError, subprocess.CalledProcessError)
+
+
+class Agent:
+    def __init__(self, root: Path, settings: dict[str, Any]) -> None:
+        self._root, self._settings, self._number = root, settings, settings["submission"]
+        self._bucket, self._folder = Bucket(settings["storage"]), settings["folder"]
+        run = root / "runs" / settings["run"]
+        self._home, self._shared = run / "submissions" / str(self._number), run / "shared"
+        self._state, self._log = (run / "steps" / settings["step"] / name for name in ("0.state", "0.log"))
+        self._supervisor: subprocess.Popen[bytes] | None = None
+        self._stopping, self._published = False, b""
+
+    def main(self) -> None:
+        signal.signal(signal.SIGTERM, self._stop)
+        (self._root / "agent.pid").write_text(f"{os.getpid()}\n")  # For the shutdown script.
+        if not self._claim():
+            _say("this job was called off, or another VM has it")
+            return
+        log = Log(self._bucket, f"{self._folder}/log", self._log, self._begin())
+        prepared, outputs = self._root / "prepared", None
+        try:
+            if not prepared.exists():
+                self._prepare()
+                prepared.touch()
+                time.sleep(0.05)  # So that all that the job writes is younger, though the files' clock ticks slowly.
+            outputs = Outputs(self._bucket, f"{self._folder}/outputs", self._shared, prepared.stat().st_ctime_ns)
+            if self._event(self._state.read_bytes()) in ("", *_ACTIVE) and not self._stopping:
+                self._run(log, outputs)
+        except _FAULTS as error:
+            self._tell(str(error))
+            self._conclude("failed", f"its VM couldn't set it up: {error}")
+        self._finish(log, outputs)
+        (self._root / "finished").touch()
+        deadline = time.monotonic() + self._settings["keep_alive"]
+        while time.monotonic() < deadline and not self._stopping:
+            time.sleep(0.2)
+
+    def _stop(self, *_: object) -> None:
+        self._stopping = True
+        if self._supervisor:
+            self._supervisor.terminate()
+
+    def _claim(self) -> bool:
+        """Only one VM ever runs a submission, and none does once hpckit has given it up."""
+        address, zone = f"{self._folder}/claim-{self._number}", metadata("zone").rpartition("/")[2].encode()
+        try:
+            self._bucket.write(address, zone, ifGenerationMatch="0")
+        except BucketError as error:
+            if error.status != PRECONDITION_FAILED:
+                raise
+            return self._bucket.read(address) == zone
+        return True
+
+    def _begin(self) -> int:
+        """Take over the verdicts of earlier attempts, and give the size of their log. A reboot changes neither."""
+        memo = self._root / "earlier-log-size"
+        if not memo.exists():
+            self._state.parent.mkdir(parents=True, exist_ok=True)
+            has_state = self._bucket.facts(f"{self._folder}/state")
+            self._state.write_bytes(self._bucket.read(f"{self._folder}/state") if has_state else b"")
+            self._log.touch()
+            memo.write_text(self._bucket.facts(f"{self._folder}/log").get("size", "0"))
+        return int(memo.read_text())
+
+    def _prepare(self) -> None:
+        _say("fetching the code and inputs")
+        source = f"{self._folder}/submissions/{self._number}"
+        shutil.rmtree(self._shared, ignore_errors=True)
+        self._shared.mkdir()
+        for name in ["bundle.tar", "code.tar"] if self._settings["has_code"] else ["bundle.tar"]:
+            self._bucket.download(f"{source}/{name}", self._home / name)
+            _untar(self._home / name, self._home)
+        if self._settings["has_code"]:
+            _untar(self._home / "code" / "base.tar.gz", self._shared)
+        download(self._bucket, f"{self._folder}/outputs", self._shared)  # Of earlier attempts.
+        for name, address in self._settings["inputs"].items():
+            copy, link = self._root / "inputs" / name, self._shared / name
+            download(self._bucket, address, copy)
+            if not copy.exists():
+                raise BucketError(f"inputs.{name}: there is nothing at {address}")
+            with suppress(OSError):
+                link.rmdir()
+            if link.exists():
+                raise BucketError(f"inputs.{name}: the code has a file of that name too; exclude it")
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(copy)
+        (self._shared.parent / "input-paths").write_text(f"{self._root / 'inputs'}\n" * bool(self._settings["inputs"]))
+
+    def _run(self, log: Log, outputs: Outputs) -> None:
+        _say("starting the job")
+        # A login shell, since an image sets up CUDA and conda in /etc/profile.d.
+        words = [self._home / "supervise.sh", self._home / "0", "0", self._settings["vm"]]
+        supervisor = self._supervisor = subprocess.Popen(
+            ["bash", "-lc", 'exec bash "$@"', "-", *words], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+        )
+        if self._stopping:
+            supervisor.terminate()
+
+        def save_meanwhile() -> None:
+            while not _ends_within(supervisor, _OUTPUT_SECONDS):
+                with suppress(*_FAULTS):
+                    outputs.push(_QUIET_SECONDS)
+
+        saver, pause = Thread(target=save_meanwhile), 0.3
+        saver.start()
+        while not _ends_within(supervisor, pause):
+            try:
+                self._publish(_ACTIVE)
+                log.push()
+            except _FAULTS as error:
+                _say(str(error))
+            # An object takes one write a second, and a bucket may keep each version of it for a week.
+            pause = 1.2 + log.size / 2**20
+        saver.join()
+
+    def _finish(self, log: Log, outputs: Outputs | None) -> None:
+        if self._event(self._state.read_bytes()) in ("", *_ACTIVE, "stopped"):
+            if not self._stopping:
+                self._conclude("failed", "its supervisor was killed")
+            else:
+                self._conclude(*(_PREEMPTED if metadata("preempted") == "TRUE" else ("stopped", "")))
+        with suppress(*_FAULTS):
+            log.push()
+        if problems := outputs.push() if outputs else []:
+            self._tell(*(f"not uploaded: {problem}" for problem in problems))
+            if self._event(self._state.read_bytes()) == "completed":
+                self._conclude("failed", f"{len(problems)} of its outputs couldn't be uploaded; see the log")
+        try:
+            log.push()
+        finally:
+            self._publish()
+
+    def _event(self, verdicts: bytes) -> str:
+        """What the last verdict says, if it is about this submission."""
+        words = verdicts.decode().rstrip("\n").rpartition("\n")[2].split()
+        return words[2] if words[2:] and words[0] == str(self._number) else ""
+
+    def _conclude(self, event: str, reason: str) -> None:
+        """Add a verdict in the supervisor's format."""
+        verdicts, vm, now = self._state.read_bytes(), self._settings["vm"], int(time.time())
+        last = verdicts.decode().rstrip("\n").rpartition("\n")[2].split() or ["0", "0"]
+        attempt, started = (last[1], last[4]) if self._event(verdicts) else (str(int(last[1]) + 1), str(now))
+        with self._state.open("a", encoding="utf-8") as file:
+            print(self._number, attempt, event, "-", started, now, vm, vm, *reason.split(), file=file)
+
+    def _tell(self, *lines: str) -> None:
+        with self._log.open("a", encoding="utf-8", errors="replace") as file:
+            file.writelines(f"hpckit: {line}\n" for line in lines)
+
+    def _publish(self, only: tuple[str, ...] = ()) -> None:
+        verdicts = self._state.read_bytes()
+        if verdicts != self._published and (not only or self._event(verdicts) in only):
+            self._bucket.write(f"{self._folder}/state", verdicts)
+            self._published = verdicts
+
+
+def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(seconds)
+    return process.returncode is not None
+
+
+def _untar(archive: Path, folder: Path) -> None:
+    subprocess.run(["tar", "-xmf", archive, "-C", folder, "--no-same-owner"], check=True)
+
+
+def _say(text: str) -> None:
+    """To the serial port."""
+    print(f"hpckit: {text}", flush=True)
+
+
+def main() -> None:
+    try:
+        Agent(Path.cwd(), json.loads(Path("settings.json").read_bytes())).main()
+    except _FAULTS as error:
+        raise SystemExit(f"hpckit: {error}") from None
