@@ -39,19 +39,25 @@ def run(args: Namespace) -> int:
         cleanups = [stack.enter_context(closing(cleanup)) for cleanup in _cleanups(args)]
         offers = {cleanup: cleanup.look() for cleanup in cleanups}
         items = [item for offer in offers.values() for item in offer]
+        strays = {name: why for cleanup in cleanups for name, why in cleanup.strays.items()}
+        profile = cleanups[0].profile
         if items:
             _show(items)
+        elif not cleanups[0].has_folders:
+            terminal.say(f"on {profile.name}, clean deletes only machines that outlive their jobs, and no files")
         elif not args.runs:
-            age = args.older_than or _DEFAULT_AGE
-            terminal.say(f"nothing to free on {cleanups[0].profile.name} that is older than {age}")
-        if items and not args.dry_run:
-            if not (args.yes or feedback.confirm(f"Delete these, {show_size(sum(i.size for i in items))} in all?")):
+            terminal.say(f"nothing to free on {profile.name} that is older than {args.older_than or _DEFAULT_AGE}")
+        for name, why in strays.items():
+            print(terminal.harmless(f"{name}  {why}"))
+        if (items or strays) and not args.dry_run:
+            total = f", {show_size(sum(item.size for item in items))} in all" if items else ""
+            if not (args.yes or feedback.confirm(f"Delete these{total}?")):
                 raise HpckitError("nothing was deleted", "add --yes to delete these without being asked")
             freed = 0
             for cleanup, offer in offers.items():
                 gone = cleanup.free()
                 freed += sum(item.size for item in offer if item.path in gone)
-            terminal.say(f"freed {show_size(freed)}")
+            terminal.say(f"freed {show_size(freed)}" if items else "deleted")
     held = {run_id: why for cleanup in cleanups for run_id, why in cleanup.held.items()}
     for run_id, why in held.items():
         terminal.say(f"{run_id} stays: {why}")

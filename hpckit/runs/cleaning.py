@@ -10,6 +10,7 @@ from hpckit import backends
 from hpckit.backends import outputs
 from hpckit.backends.cleaning import Stock, WorkFolder
 from hpckit.config.profile import Profile
+from hpckit.errors import HpckitError
 from hpckit.records import Record
 from hpckit.runs import index, polling
 from hpckit.states import State
@@ -33,7 +34,14 @@ class Cleanup:
         self._folders: dict[str | None, WorkFolder] = {}
         self._offered: dict[str | None, set[str]] = {}
         self._backend = backends.connect(profile)
-        self._backend.transport()  # It refuses where there is no shell.
+        self.strays = {} if run_ids else self._backend.strays()  # Machines that outlive their jobs, and why.
+        self.has_folders = True
+        try:
+            self._backend.transport()
+        except HpckitError:  # There is no shell.
+            if run_ids:
+                raise
+            self.has_folders = False
 
     def look(self) -> list[Item]:
         items = []
@@ -49,6 +57,8 @@ class Cleanup:
     def free(self) -> set[str]:
         """Delete what `look` found, and is still free: the user may have taken a while to agree."""
         gone = set()
+        for name in self.strays.keys() & self._backend.strays().keys() if self.strays else ():
+            self._backend.remove_stray(name)
         for node, (folder, stock, free) in self._survey().items():
             chosen = {path: run for path, run in free.items() if path in self._offered.get(node, ())}
             deleted = folder.delete(chosen, stock)
@@ -65,9 +75,11 @@ class Cleanup:
 
     def _survey(self) -> dict[str | None, tuple[WorkFolder, Stock, dict[str, Record | None]]]:
         """For each machine, what may go. The cluster is asked, so another laptop's runs count too."""
+        if not self.has_folders:
+            return {}
         records = index.select("address = ?", self.profile.address)
         records += polling.poll(self.profile, records, discover=True)
-        examples = {record.node: record for record in records}
+        examples = {record.node: record for record in records if not record.stale}
         found = {}
         for node in list(examples) or [None]:
             if node not in self._folders:
@@ -100,6 +112,8 @@ class Cleanup:
 
 
 def _why_busy(record: Record, last_submission: int) -> str:
+    if record.stale:
+        return "its machine doesn't answer"
     if record.active or last_submission > record.submissions[-1].number:
         return "it is still active"
     if last_submission and any(job.state is State.UNKNOWN for job in record.jobs):

@@ -11,9 +11,12 @@ from hpckit import backends
 from hpckit.config import clusters
 from hpckit.config.profile import Profile
 from hpckit.errors import InputError
+from hpckit.records import Record
 from hpckit.transfer import sync
 from hpckit.transfer.engine import Options, Outcome
+from hpckit.transfer.git import Scope
 from hpckit.transfer.listing import WINDOWS
+from hpckit.transfer.project import Project
 from hpckit.transfer.remote import Remote
 
 _MIRROR_ASKS_ABOVE = 2**30
@@ -44,22 +47,35 @@ def copy(paths: Sequence[str], cluster: str | None, options: Options) -> Outcome
 
 
 def mirror(folder: Path, cluster: str | None, options: Options) -> Outcome:
-    """The project is the git working tree around `folder`, or else `folder` itself."""
-    from hpckit.transfer.git import Scope
-    from hpckit.transfer.project import Project
-
-    profile, folder, home = clusters.load(cluster), folder.resolve(), Path.home().resolve()
-    if home.is_relative_to(folder):
+    profile, root = clusters.load(cluster), project_root(folder)
+    if root is None:
         raise InputError(f"{folder} is no project", "change into one, or name what to copy: hpckit sync SRC DEST")
+    return mirror_to(profile, root, options)
+
+
+def project_root(folder: Path) -> Path | None:
+    """The git working tree around `folder`, or else `folder` itself. The home folder is no project."""
+    folder, home = folder.resolve(), Path.home().resolve()
+    if home.is_relative_to(folder):
+        return None
     top = Scope.around(folder).repository.top
-    root = folder if home.is_relative_to(top) else top
-    dest = f"{profile.workdir.rstrip('/')}/projects/{root.name.replace('$', '$$')}/"
-    with _remote(profile, "umask 077") as remote:
-        return sync.mirror(remote, Project(root), dest, replace(options, ask_above=_MIRROR_ASKS_ABOVE))
+    return folder if home.is_relative_to(top) else top
 
 
-def _remote(profile: Profile, library: str = "") -> Remote:
-    transport = backends.connect(profile).transport(bulk=True)
+def mirror_folder(profile: Profile, root: Path) -> str:
+    """A path on the cluster, in which variables have yet to expand."""
+    return f"{profile.workdir.rstrip('/')}/projects/{root.name.replace('$', '$$')}/"
+
+
+def mirror_to(profile: Profile, root: Path, options: Options, record: Record | None = None) -> Outcome:
+    """With `record`, to the machine that holds that run."""
+    options = replace(options, ask_above=_MIRROR_ASKS_ABOVE)
+    with _remote(profile, record, "umask 077") as remote:
+        return sync.mirror(remote, Project(root), mirror_folder(profile, root), options)
+
+
+def _remote(profile: Profile, record: Record | None = None, library: str = "") -> Remote:
+    transport = backends.connect(profile).transport(record, bulk=True)
     transport.warm_up()
     return Remote(transport, profile.name, library=library)
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import IO
 
 from hpckit import feedback, shell
-from hpckit.errors import HpckitError
 from hpckit.feedback import Advance
 from hpckit.transfer import listing, packing, unpacking
 from hpckit.transfer.landing import Landing
@@ -17,11 +16,12 @@ from hpckit.transfer.unpacking import BrokenStream
 from hpckit.transfer.wording import show_names
 
 # What tar says of files that a running job writes or removes.
-_HARMLESS = ("changed as we read it", "No such file", "File removed before", "previous errors", "Error exit")
+_CHANGED, _SHRANK = "changed as we read it", "File shrank"
+_HARMLESS = (_CHANGED, _SHRANK, "No such file", "File removed before", "previous errors", "Error exit")
 
 
 class Download:
-    def __init__(self, remote: Remote, files: Listing, landing: Landing, tops: Iterable[str]) -> None:
+    def __init__(self, remote: Remote, files: Listing, tops: Iterable[str], landing: Landing) -> None:
         self.files, self.existing = files, landing.survey(tops)
         self.destination = str(landing.folder)
         self._remote, self._landing = remote, landing
@@ -49,17 +49,23 @@ class Download:
         if not start:
             return False
         advance(start)
-        with self._remote.stream(f"tail -c +{start + 1} {shell.quote(entry.path)}") as process:
-            rest = _counted(unpacking.read_exactly(process.stdout, entry.size - start), advance)
-            try:
-                self._landing.write(name, entry, rest, resume=True)
-            except BrokenStream:
-                self._remote.finish(process)  # It raises if the connection broke. Otherwise the file did.
-                return False
-        return True
+        path, left = shell.quote(entry.path), entry.size - start
+        with self._remote.stream(f"tail -c +{start + 1} {path} | head -c {left}; list_paths {path}") as process:
+            stored, after = "", b""
+            with suppress(BrokenStream):
+                rest = _Contents(unpacking.read_exactly(process.stdout, left), advance)
+                stored = self._landing.store(name, entry, rest, resume=True)
+                after = process.stdout.read()
+            self._remote.finish(process)
+        # The two parts fit only if the file is still as it was listed.
+        fits = after.startswith(b"f ") and list(listing.records(after)) == [entry]
+        if fits:
+            self._landing.move_in(name, entry, stored)
+        return fits
 
     def _bring(self, files: Listing, advance: Advance) -> list[str]:
-        """Returns the names that vanished before their turn."""
+        """Returns the names that were removed or rewritten before they could be read."""
+        doubtful: dict[str, str] = {}
         waiting: dict[str, list[str]] = {}
         for name, entry in files.items():
             waiting.setdefault(entry.path, []).append(name)
@@ -72,19 +78,29 @@ class Download:
                     # Only what was asked for is written, and under the name that this side chose.
                     if waiting.get(member.name) and member.isreg():
                         name = waiting[member.name].pop()
-                        self._landing.write(name, files[name], _counted(chunks, advance))
+                        contents = _Contents(chunks, advance)
+                        stored = self._landing.store(name, files[name], contents)
+                        # tar fills up a file that shrinks with zeros, and says so only on stderr.
+                        if contents.ends_in_zeros:
+                            doubtful[name] = stored
+                        else:
+                            self._landing.move_in(name, files[name], stored)
             except BrokenStream as error:
                 raise self._remote.failure("read the files", self._remote.finish(process)[1] or str(error)) from None
             status, stderr = self._remote.finish(process)
+        missing = [name for names in waiting.values() for name in names]
+        for name, stored in doubtful.items():
+            if _SHRANK in stderr:
+                missing.append(name)
+            else:
+                self._landing.move_in(name, files[name], stored)
         complaints = [line for line in stderr.splitlines() if not any(words in line for words in _HARMLESS)]
         if status and complaints:
-            if "File shrank" in stderr:
-                raise HpckitError(f"a file was rewritten while it was read: {complaints[0]}", "try again")
             raise self._remote.failure("read the files", "\n".join(complaints))
-        if busy := [line[5:].rpartition(": ")[0] for line in stderr.splitlines() if _HARMLESS[0] in line]:
+        if busy := [line[5:].rpartition(": ")[0] for line in stderr.splitlines() if _CHANGED in line]:
             feedback.warn(f"these were being written, so a later try may bring more:{show_names(busy, 5)}")
-        if missing := [name for names in waiting.values() for name in names]:
-            feedback.warn(f"these vanished before they could be read:{show_names(missing, 5)}")
+        if missing:
+            feedback.warn(f"these were removed or rewritten meanwhile, and didn't come:{show_names(missing, 5)}")
         return missing
 
 
@@ -94,7 +110,15 @@ def _feed(stdin: IO[bytes], data: bytes) -> None:
         stdin.close()
 
 
-def _counted(chunks: Iterator[bytes], advance: Advance) -> Iterator[bytes]:
-    for chunk in chunks:
-        yield chunk
-        advance(len(chunk))
+class _Contents:
+    """A file's pieces, counted as they pass."""
+
+    def __init__(self, chunks: Iterator[bytes], advance: Advance) -> None:
+        self._chunks, self._advance = chunks, advance
+        self.ends_in_zeros = False
+
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self._chunks:
+            yield chunk
+            self._advance(len(chunk))
+            self.ends_in_zeros = not chunk[-32:].strip(b"\0")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import IO, Protocol
+from typing import Protocol
 
 from hpckit import feedback, shell
 from hpckit.errors import HpckitError, InputError
@@ -76,36 +77,17 @@ def receive(remote: Remote, source: Sources, dest: Path, options: Options, *, or
         check(name)
     if source.lone and not dest.is_dir():
         source, dest = Sources({dest.name: next(iter(source.files.values()))}), dest.parent
-    key = memos.key("receive", origin, str(dest.resolve()))
-    with turn(key) as stage:
-        route = Download(remote, source.files, _landing(dest, stage), _tops(source, options))
-        return _run(route, options, key, "downloading")
+    route = partial(Download, remote, source.files, _tops(source, options))
+    return receive_by(route, dest, options, origin=origin)
 
 
-def receive_archive(
-    stream: IO[bytes],
-    dest: Path,
-    options: Options,
-    *,
-    origin: str,
-    select: Callable[[Listing], Listing] = dict,
-) -> Outcome:
-    """Unpack a tar stream, gzipped or not, with the same care. `select` chooses from all that it holds."""
-    from hpckit.transfer.archive import Archive
-
-    key = memos.key("receive", origin, str(dest.resolve()))
-    with turn(key) as stage:
-        landing = _landing(dest, stage)
-        try:
-            return _run(Archive(stream, landing, select), options, key, "unpacking", verify=False)
-        finally:
-            landing.tidy()
-
-
-def _landing(dest: Path, stage: str) -> Landing:
+def receive_by(route: Callable[[Landing], Route], dest: Path, options: Options, *, origin: str) -> Outcome:
+    """Download by any way, such as a service's own, with the same care."""
     if dest.exists() and not dest.is_dir():
         raise InputError(f"{dest} is a file", "name a folder as the destination")
-    return Landing(dest, stage)
+    key = memos.key("receive", origin, str(dest.resolve()))
+    with turn(key) as stage:
+        return _run(route(Landing(dest, stage)), options, key, "downloading")
 
 
 def _tops(source: Sources, options: Options) -> list[str]:
@@ -114,7 +96,7 @@ def _tops(source: Sources, options: Options) -> list[str]:
     return [name for name in source.files if "/" not in name]
 
 
-def _run(route: Route, options: Options, key: str, label: str, *, verify: bool = True) -> Outcome:
+def _run(route: Route, options: Options, key: str, label: str) -> Outcome:
     ledger = Ledger(key) if options.protect else None
     steps = plan.compare(route.files, route.existing, route.identical, checksum=options.checksum, ledger=ledger)
     if options.delete:
@@ -128,7 +110,7 @@ def _run(route: Route, options: Options, key: str, label: str, *, verify: bool =
         if ledger:
             spared = set(steps.kept)
             ledger.settle({name: new for name, new in route.files.items() if name not in spared}, steps.remove)
-        if options.checksum and verify:
+        if options.checksum:
             _verify(route, steps.send)
     sent = {name: entry.size for name, entry in sorted(steps.send.items()) if entry.kind != FOLDER}
     count = sum(entry.kind != FOLDER for entry in route.files.values())

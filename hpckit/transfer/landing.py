@@ -69,10 +69,14 @@ class Landing:
         return 0
 
     def write(self, name: str, entry: Entry, chunks: Iterable[bytes], *, resume: bool = False) -> None:
+        self.move_in(name, entry, self.store(name, entry, chunks, resume=resume))
+
+    def store(self, name: str, entry: Entry, chunks: Iterable[bytes], *, resume: bool = False) -> str:
+        """Write a file aside, and give its path there."""
         partial = self._partial(name, entry)
         with open(partial, "ab" if resume else "wb", opener=_private) as file:
             file.writelines(chunks)
-        self.move_in(name, entry, partial)
+        return partial
 
     def move_in(self, name: str, entry: Entry, path: str) -> None:
         _stamp(path, entry)
@@ -101,8 +105,6 @@ class Landing:
             raise HpckitError(f"can't write to {show_name(str(where))}: {error.strerror}") from None
 
     def _partial(self, name: str, entry: Entry) -> str:
-        if entry.size < RESUMABLE:
-            return f"{self._stage}/file"
         return f"{self._stage}/{memos.key(name, str(entry.size), str(entry.mtime_ns))}"
 
     def _path(self, name: str) -> str:

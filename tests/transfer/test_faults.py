@@ -6,15 +6,16 @@ import threading
 
 import pytest
 
-from hpckit import shell, transports
+from hpckit import feedback, shell, transports
 from hpckit.errors import HpckitError, UnreachableError
 from hpckit.transfer import engine, sources, sync
 from hpckit.transfer.engine import Options
 from hpckit.transfer.ignore import Rules
 from hpckit.transfer.remote import Remote
 from hpckit.transports import local
-from tests.transfer.trees import contents, write
+from tests.transfer.trees import Watcher, contents, write
 
+pytestmark = pytest.mark.slow
 both_ways = pytest.mark.parametrize("copy", [sync.upload, sync.download], ids=["up", "down"])
 
 
@@ -165,3 +166,27 @@ def test_a_cluster_cannot_answer_with_a_file_that_was_not_asked_for(tmp_path):
     lying = Remote(transports.connect(None), "site", library="pick() { printf '/x/.bashrc\\0\\0'; }")
     with lying, pytest.raises(HpckitError, match=r"offered /x/\.bashrc"):
         sync.download(lying, ["/x/*.txt"], str(tmp_path), Options())
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_a_checkpoint_that_is_rewritten_on_its_way_never_lands_mixed(line, tmp_path, monkeypatch, resumed):
+    data, out = write(tmp_path / "data", {"ckpt": os.urandom(12_000_000)}), write(tmp_path / "out", {"ckpt": "good"})
+    if resumed:
+        cut(line, 2_000_000, sync.download, data, out)
+    new = os.urandom(12_000_000 if resumed else 10)
+
+    class Job(Watcher):
+        def advance(self, count):
+            if not self.moved:
+                write(data, {"ckpt": new})
+            super().advance(count)
+
+    monkeypatch.setattr(feedback, "_listener", Job())
+    run(sync.download, data, out)
+    assert contents(out) == {"ckpt": new if resumed else b"good"}
+
+
+def test_a_file_that_really_ends_in_zeros_arrives(tmp_path):
+    data = write(tmp_path / "data", {"a": bytes(100), "b": bytes(200)})
+    run(sync.download, data, tmp_path / "out")
+    assert contents(tmp_path / "out") == contents(data)
