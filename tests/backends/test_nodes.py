@@ -110,7 +110,7 @@ def test_a_node_that_is_down_or_has_a_broken_driver_is_skipped_aloud(user, lab):
         assert "skipping a: can't reach a" in done.stderr
         assert "skipping b: " in done.stderr
         assert [card["place"] for card in json.loads(user("gpus", "--json").stdout)] == ["c"]
-        shown = user("status", "--json")
+        shown = user("status", "--json", status=75)
         assert {run["id"]: run["state"] for run in json.loads(shown.stdout)}[earlier] in ("pending", "running")
         assert "as of" in shown.stderr
         user("submit", user.job("true", resources={"nodelist": "a"}), status=75)

@@ -2,15 +2,19 @@
 
 import json
 import os
+import subprocess
+import uuid
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hpckit import shell
 from hpckit.errors import HpckitError
 from hpckit.gpus import Gpus
 from hpckit.schedulers import direct, direct_gpus, lsf_gpus, slurm_gpus
 from tests.sites.nodes import NO_DRIVER, Driver
+from tests.user import until
 
 
 def test_slurm_counts_by_partition_and_model_and_only_nodes_that_take_jobs():
@@ -130,3 +134,24 @@ def test_local_jobs_claim_cards_and_are_refused_what_the_machine_lacks(user, dri
         for flags in ([], ["--dry-run"]):
             refused = user("submit", user.job("true", resources={key: value}), *flags, status=1)
             assert f"resources.{key}:" in refused.stderr
+
+
+def test_of_rivals_that_claim_a_card_in_the_same_instant_at_most_one_gets_it(tmp_path):
+    batch, card = tmp_path / "runs/r/submissions/1/0", f"GPU-{uuid.uuid4()}"
+    batch.mkdir(parents=True)
+    (batch.parent / "claim.sh").write_text(shell.source(*direct.Direct.files["claim.sh"]))
+    (batch.parent / "supervise.sh").write_text("read -r _")
+
+    def claim(index):
+        command = ["bash", batch.parent / "claim.sh", batch, str(index), "1", f"hpckit-claim=r/{index}:{card}"]
+        return subprocess.Popen(command, stdin=subprocess.PIPE)
+
+    def statuses(rivals):
+        until(lambda: all(it.poll() or (batch / f"{it.args[3]}.claimed").exists() for it in rivals))
+        return sorted((it.communicate(), it.returncode)[1] for it in rivals)
+
+    assert statuses([claim(index) for index in range(8)])[1:] == [75] * 7
+    holder = claim(8)
+    until((batch / "8.claimed").exists)
+    assert statuses([claim(9)]) == [75]
+    assert statuses([holder]) == [0]
