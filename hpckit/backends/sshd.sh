@@ -13,7 +13,8 @@ prepare_sshd() {
   : >"$folder/authorized_keys"
   printf '%s\n' "$@" "HostKey \"$folder/host_key\"" "AuthorizedKeysFile \"${folder//%/%%}/authorized_keys\"" \
     'AuthenticationMethods publickey' 'StrictModes no' 'PidFile none' 'PrintMotd no' 'PrintLastLog no' \
-    'X11Forwarding yes' 'MaxSessions 100' 'ClientAliveInterval 30' 'LogLevel ERROR' >"$folder/sshd_config"
+    'AddressFamily inet' 'X11Forwarding yes' 'MaxSessions 100' 'ClientAliveInterval 30' 'LogLevel ERROR' \
+    >"$folder/sshd_config"
   sshd=(openssh "$program" -e -f "$folder/sshd_config")
 }
 

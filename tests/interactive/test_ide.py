@@ -1,0 +1,83 @@
+"""The user's own OpenSSH, through the stable name."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pexpect
+import pytest
+
+from hpckit import feedback
+from hpckit.errors import HpckitError
+from hpckit.interactive import ssh_entry
+from tests.interactive import live
+
+KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA=="
+
+
+def resolved(config, name):
+    lines = subprocess.check_output(["ssh", "-G", "-F", config, name], text=True, stdin=subprocess.DEVNULL)
+    return dict(line.split(" ", 1) for line in lines.splitlines())
+
+
+@pytest.mark.cluster
+@pytest.mark.slow
+def test_one_name_leads_to_each_allocation_in_turn(slurm_user, on_terminal, tmp_path):
+    user, where = slurm_user, "hostname; echo $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES"
+    told = user("ide", "--gpus", "1", "--set", "resources.nodelist=node2")
+    assert told.stdout == "hpckit-test\n"
+    assert "Include" in told.stderr
+    assert not (Path.home() / ".ssh").exists()
+    assert re.fullmatch(r"\S+\nnode2 \d\n", live.ssh(user, "hpckit-test", where).stdout)
+
+    # Editors copy files with SFTP.
+    assert live.ssh(user, "hpckit-test:.profile", tmp_path / "copy", program="scp").returncode == 0
+    assert "HPCWORK" in (tmp_path / "copy").read_text()
+    key = Path.home() / ".local/state/hpckit/ide/id_ed25519"
+    key.unlink()
+    ssh_entry.public_key()
+    assert "Permission denied" in live.ssh(user, "hpckit-test", "true").stderr
+
+    child = on_terminal("ide")  # Goes back to the same job, and lets the new key in.
+    child.expect("Add `Include")
+    child.sendline("y")
+    child.expect(pexpect.EOF)
+    (run,) = json.loads(user("status", "--json").stdout)
+    assert live.ssh(user, "-F", Path.home() / ".ssh/config", "hpckit-test", "true").returncode == 0
+
+    user("cancel", run["id"])
+    assert "get a node with `hpckit ide --cluster test`" in live.ssh(user, "hpckit-test", "true").stderr
+    user("ide", "--set", "resources.nodelist=node1")
+    assert "node1" in live.ssh(user, "hpckit-test", where).stdout
+
+
+def test_each_cluster_keeps_its_own_entry(monkeypatch, tmp_path):
+    for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / "Ada's files"))
+    for cluster, run in (("a", "old"), ("a.b", "other"), ("a", "new"), ("c", "gone")):
+        ssh_entry.write(cluster, run, "ada", KEY)
+    ssh_entry.remove("c")
+    config = tmp_path / "config"
+    config.write_text(ssh_entry.include_line() + "\n")
+    assert resolved(config, "hpckit-a")["proxycommand"].endswith("--stdio new")
+    assert resolved(config, "hpckit-a")["identityfile"] == f"{tmp_path}/Ada's files/hpckit/ide/id_ed25519"
+    assert resolved(config, "hpckit-a.b")["proxycommand"].endswith("--stdio other")
+    assert "proxycommand" not in resolved(config, "hpckit-c")
+
+
+def test_the_include_goes_on_top_once_and_through_a_link(monkeypatch, tmp_path):
+    real, config = tmp_path / "dotfiles-config", Path.home() / ".ssh/config"
+    real.write_bytes(b"Host work\n  User \xe9\n")
+    config.parent.mkdir()
+    config.symlink_to(real)
+    assert not ssh_entry.ensure_included()
+    monkeypatch.setattr(feedback, "confirm", lambda question: True)
+    assert ssh_entry.ensure_included() and ssh_entry.ensure_included()
+    assert config.is_symlink()
+    assert real.read_bytes() == ssh_entry.include_line().encode() + b"\n\nHost work\n  User \xe9\n"
+
+
+def test_what_a_cluster_says_cannot_become_an_ssh_option():
+    with pytest.raises(HpckitError):
+        ssh_entry.write("a", "run", "ada\r  LocalCommand x", KEY)
