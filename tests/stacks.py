@@ -82,7 +82,8 @@ def _cached(name, recipe, build):
 
 
 def _uv(verb, stack, *flags, environment=""):
-    command = ["uv", verb, "--locked", "--no-dev", "--extra", stack, "--python", SYSTEM_PYTHON, *flags]
+    choice = ["--no-dev", "--extra", stack] if stack in STACKS else ["--only-group", stack]
+    command = ["uv", verb, "--locked", *choice, "--python", SYSTEM_PYTHON, *flags]
     return _run(command, UV_PROJECT_ENVIRONMENT=str(environment))
 
 
@@ -94,5 +95,5 @@ def _run(command, **variables):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or (*STACKS, "conda"):
+    for name in sys.argv[1:] or (*STACKS, "conda", "live", "google"):
         print(conda() if name == "conda" else venv(name))
