@@ -46,7 +46,7 @@ class User:
         child = self.start(*words, env=env)
         stdout, stderr = child.communicate(input, timeout)
         self._children.remove(child)
-        assert "Traceback (most recent call last)" not in stderr or "--follow" in words, stderr
+        assert "in _dispatch\n" not in stderr, stderr  # hpckit's own traceback, and not a job's.
         assert status in (None, child.returncode), f"exit status {child.returncode}\n{stdout}\n{stderr}"
         return subprocess.CompletedProcess(words, child.returncode, stdout, stderr)
 

@@ -12,6 +12,7 @@ from hpckit.config.profile import Profile
 from hpckit.errors import HpckitError, InputError
 from hpckit.plan.steps import Plan
 from hpckit.records import Job, Record, Submission
+from hpckit.schedulers.accounting import Accounting
 
 if TYPE_CHECKING:
     from hpckit.gpus import Gpus
@@ -50,7 +51,14 @@ class RefusedError(HpckitError):
     """The scheduler said no. `words` are its own."""
 
     def __init__(self, profile: Profile, words: str) -> None:
-        super().__init__(f"{profile.name} refused the job:\n" + "\n".join(f"  {line}" for line in words.splitlines()))
+        from hpckit.diagnosis import rules
+
+        found = rules.first("refused", words.splitlines())
+        said = "".join(f"\n  | {line}" for line in words.splitlines())
+        super().__init__(
+            f"{profile.name} refused the job: {found.cause if found else ''}".rstrip() + said,
+            found.fix if found else None,
+        )
         self.words = words
 
 
@@ -140,6 +148,9 @@ class Backend(ABC):
     def enter(self, record: Record, job: Job) -> Transport:
         """A way into a running job: scripts get its folder, environment and GPUs, and ports are its own."""
         raise HpckitError(f"hpckit has no way into a running job on {self.profile.name}")
+
+    def accounting(self) -> Accounting:
+        return Accounting(self.profile.name)
 
     def gpus(self) -> list[Gpus]:
         """What is free now."""

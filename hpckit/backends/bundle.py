@@ -65,7 +65,12 @@ def _files(order: Order) -> Iterator[tuple[str, str]]:
     scripts = {name: script.render(step, plan.profile) for name, step in steps.items()}
     yield from ((f"{name}.sh", text) for name, text in scripts.items())
     yield from environments.files(order)
-    supervisor = (f"{_RUNTIME}/processes.sh", f"{_RUNTIME}/hooks.sh", f"schedulers/{dialect.name}.job.sh")
+    supervisor = (
+        f"{_RUNTIME}/processes.sh",
+        f"{_RUNTIME}/sampling.sh",
+        f"{_RUNTIME}/hooks.sh",
+        f"schedulers/{dialect.name}.job.sh",
+    )
     yield "supervise.sh", _SHEBANG + shell.source(*supervisor, f"{_RUNTIME}/supervise.sh")
     if any(map(_is_relayed, steps.values())):
         yield "relay.sh", _SHEBANG + shell.source(f"{_RUNTIME}/processes.sh", f"{_RUNTIME}/relay.sh")
@@ -97,6 +102,7 @@ def _settings(order: Order, step: Step, job_count: int) -> str:
     values = {
         "step": step.name,
         "own_folder": int(bool(step.sweep)),
+        "gpus": step.resources.node_gpus,
         "limit": time.seconds if time else 0,
         "enforce_limit": int(bool(time) and not dialect.enforces_time),
         "notice": step.notice_seconds,

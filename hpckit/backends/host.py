@@ -7,6 +7,8 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from importlib import import_module
+from importlib.util import find_spec
 
 from hpckit import feedback, schedulers, script, shell, transports
 from hpckit.backends import batches, evidence, judge, submission
@@ -18,6 +20,7 @@ from hpckit.errors import HpckitError
 from hpckit.gpus import Gpus
 from hpckit.plan.steps import Plan
 from hpckit.records import Job, Record
+from hpckit.schedulers.accounting import Accounting
 from hpckit.schedulers.base import Scheduler
 from hpckit.transports import Transport
 
@@ -42,6 +45,11 @@ class HostBackend(Backend):
         from hpckit.backends import inside
 
         return inside.enter(self._transport, self.scheduler, record, job)
+
+    def accounting(self) -> Accounting:
+        module = f"hpckit.schedulers.{self.scheduler.name}_accounting"
+        kind: type[Accounting] = import_module(module).ACCOUNTING if find_spec(module) else Accounting
+        return kind(self.profile.name, self.ask)
 
     def gpus(self) -> list[Gpus]:
         from hpckit.backends import free_gpus

@@ -6,11 +6,12 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from hpckit import backends
 from hpckit.cli import options, terminal
 from hpckit.config.units import roughly
+from hpckit.errors import HpckitError
 from hpckit.plan.steps import Plan
 from hpckit.runs import planning, watching
 from hpckit.runs.run import Run
@@ -82,6 +83,9 @@ def conclude(run: Run, as_json: bool = False) -> int:
     took = f" after {roughly(max(ends) - min(starts))}" if starts and ends else ""
     code = f", exit code {run.exit_code}" if run.exit_code else ""
     terminal.say(f"{run.id} {watching.summarize(run.jobs)}{took}{code}")
+    if run.state not in (State.COMPLETED, State.CANCELLED):
+        with suppress(HpckitError):  # The run's own status is what counts.
+            terminal.say("\n" + "\n\n".join(map(str, run.why())))
     if as_json:
         terminal.print_json(run.to_json())
     return 0 if run.state is State.COMPLETED else run.exit_code or 1

@@ -6,13 +6,16 @@ import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hpckit import backends
 from hpckit.errors import HpckitError, InputError
 from hpckit.records import Job, Record
 from hpckit.runs import index, polling, watching
 from hpckit.states import State
+
+if TYPE_CHECKING:
+    from hpckit.runs.explaining import Explanation
 
 _CANCEL_SECONDS = 10
 
@@ -136,6 +139,12 @@ class Run:
         if self._step is not None:
             raise InputError("a rerun is of a whole run", f"leave out the part, or use `hpckit resume {self.id}`")
         return Run(again.rerun(self._record, set or {}, fresh_code=fresh_code, yes=yes))
+
+    def why(self) -> list[Explanation]:
+        """Why the run waits or died, or what it used. Print each one to read it."""
+        from hpckit.runs import explaining
+
+        return explaining.explain(self._record, self.refresh().jobs)
 
     def results(self) -> list[dict[str, Any]]:
         """For each job, its `step`, `point`, `state` and `params`, and the `metrics` from its metrics.json."""

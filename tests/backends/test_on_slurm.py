@@ -54,7 +54,7 @@ def test_a_zsh_script_runs_from_a_noisy_tcsh_login_in_a_folder_with_spaces(user,
     profile = {"shell": shutil.which("zsh"), "workdir": "~/my runs (it's 100% new)"}
     login_with(cluster, user, "odd", profile=profile, shell="tcsh", noisy=True)
     job = user.job("echo ${ZSH_VERSION:+zsh} $LOADED_CUDA $n", sweep={"n": [7]}, environment={"modules": ["cuda"]})
-    assert user("submit", job, "--follow").stdout == "zsh 12.6.3 7\n"
+    assert user("submit", job, "--follow").stdout.splitlines()[-1] == "zsh 12.6.3 7"
 
 
 def test_srun_gives_each_rank_its_cores(slurm_user):

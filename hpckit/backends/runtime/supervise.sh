@@ -83,6 +83,7 @@ start() {
   ((attempt == 1)) || echo "hpckit: attempt $attempt" | tee -a "$log"
   export HPCKIT_ATTEMPT=$attempt HPCKIT_POINT=$point HPCKIT_STOP_FILE=$run/steps/$step/$point.$attempt.stop
   record running
+  start_sampling
   set -m # A process group of its own, and no ignored signals.
   (
     # shellcheck source=/dev/null
@@ -107,6 +108,7 @@ watch() {
   local ticks=0 last_moment=$((limit - (notice < 120 ? notice / 4 : 30)))
   while [[ -z $stopping$cut ]] && kill -0 "$child" 2>/dev/null; do
     if ((ticks++ < 50)); then sleep 0.1; else sleep 1; fi
+    sample "$child" "$mark"
     if ((notice && SECONDS >= limit - notice)) && [[ -z $warned ]]; then
       warn "the time limit is $((limit - SECONDS)) s away"
     elif ((enforce_limit && SECONDS > limit)) || { ((notice && SECONDS >= last_moment)) && may_requeue; }; then
@@ -137,6 +139,7 @@ conclude() {
     out_of_time
     stopping=1
   elif ((code == 0)); then
+    report_samples "$point"
     record completed 0
   elif (($(count retrying) < retries)); then
     record retrying "$code" "exit code $code; trying again"

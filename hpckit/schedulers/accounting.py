@@ -1,0 +1,59 @@
+"""What a scheduler can tell beyond a job's state. Each that can has `<name>_accounting.ACCOUNTING`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from hpckit.errors import HpckitError
+
+
+class Details(NamedTuple):
+    """Of one job. None: the scheduler doesn't say."""
+
+    starts_in: int | None = None  # Seconds, by its estimate.
+    limit_seconds: int | None = None
+    cpus: int | None = None
+    cpu_seconds: int | None = None
+    peak_mib: int | None = None  # On one node.
+
+
+class Charge(NamedTuple):
+    account: str
+    user: str
+    core_seconds: float
+    gpu_seconds: float
+
+
+class Queued(NamedTuple):
+    id: str
+    user: str
+    state: str
+    partition: str
+    name: str
+    account: str = ""
+    time: str = ""
+    gpus: str = ""
+    detail: str = ""  # Its nodes, or why it waits.
+
+
+class Accounting:
+    """This one tells nothing."""
+
+    def __init__(self, cluster: str, ask: Callable[[str], bytes] | None = None) -> None:
+        self.cluster = cluster
+        self._ask = ask
+
+    def ask(self, script: str) -> str:
+        assert self._ask is not None
+        return self._ask(script).decode(errors="replace")
+
+    def details(self, job_id: str, index: int | None, tag: str) -> Details:
+        return Details()
+
+    def charges(self, account: str | None, seconds: int) -> list[Charge] | None:
+        """One for each job in the last `seconds`: the user's own, or all of an account's. None: not known."""
+        return None
+
+    def queue(self, account: str | None) -> list[Queued]:
+        raise HpckitError(f"{self.cluster} has no queue of its own to show", "see `hpckit status` and `hpckit gpus`")
