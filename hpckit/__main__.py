@@ -1,3 +1,3 @@
-from hpckit.cli import main
+from hpckit.cli import entry
 
-raise SystemExit(main())
+raise SystemExit(entry())

@@ -6,6 +6,7 @@ one that is called gets imported. Words after `--` arrive as `args.rest`, if the
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -61,6 +62,14 @@ COMMANDS = {
     },
 }
 NAMES = [name for group in COMMANDS.values() for name in group]
+
+
+def entry() -> int:
+    """`main` for a process of its own. Most live for a blink, and collecting garbage would be a fifth of that."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: list[str] | None = None) -> int:
