@@ -159,6 +159,7 @@ def _logs(task: Task, query: Json) -> Iterator[Json]:
 
     def chosen(lines: list[Json]) -> list[Json]:
         lines = [line for line in lines if query.get("stdtypes") in (None, line["stdtype"])]
+        lines = [line for line in lines if query.get("searchText", "") in line["log"]]
         if after := query.get("timestampAfter"):
             lines = [line for line in lines if moment(line["timestamp"]) > moment(after)]
         if before := query.get("timestampBefore"):

@@ -52,7 +52,7 @@ def _check_shape(value: Any, shape: Any, name: str) -> None:
     if isinstance(shape, list):
         for item in value:
             _check_shape(item, shape[0], name)
-    elif isinstance(shape, dict):
+    elif isinstance(value, dict):
         for key, item in value.items():
             if key not in shape:
                 raise Refusal(400, f'unable to decode the merged config: json: unknown field "{key}"')

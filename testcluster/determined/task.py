@@ -31,7 +31,7 @@ class Task:
         self.exit_reason, self.status_code, self.exit_status = "", 0, ""
         self.ready, self.listed = False, True
         self.logs: list[Json] = []
-        self.sshd_port, self._keys = 0, {}
+        self.sshd_port, self.keys = 0, {}
         self._process: subprocess.Popen[bytes] | None = None
         self._killed = False
         self._lock = threading.RLock()
@@ -44,7 +44,7 @@ class Task:
                 path.write_bytes(base64.b64decode(file["content"]))
                 path.chmod(file["mode"] & 0o777)
         if kind == "shell":
-            self._keys = self._become_sshd()
+            self.keys = self._become_sshd()
         self.log(f"Scheduling {config['description']} (id: {self.id}.1)", "stdout")
 
     def start(self, storage: Path) -> None:
@@ -103,12 +103,12 @@ class Task:
         return (
             found
             | {"resourcePool": self.config["resources"]["resource_pool"], "exitStatus": self.exit_status}
-            | self._keys
+            | self.keys
         )
 
     def allocation(self, *, whole: bool) -> Json:
         """Only the allocation's own route says how it ended."""
-        found = {"taskId": self.id, "allocationId": f"{self.id}.1", "state": f"STATE_{self.state}"}
+        found: Json = {"taskId": self.id, "allocationId": f"{self.id}.1", "state": f"STATE_{self.state}"}
         found |= {"slots": self.config["resources"]["slots"], "isReady": self.ready}
         ending = {"endTime": self.ended, "exitReason": self.exit_reason, "statusCode": self.status_code}
         return found | {key: value for key, value in ending.items() if whole and value}

@@ -38,4 +38,4 @@ def start(request):
         yield Site(master.profile, shell, {"DET_USER": USER, "DET_USER_TOKEN": master.api.issue_token(USER)})
 
 
-SITES = [Kind("determined", start, {"short-limits"}, marks=MARKS)]
+SITES = [Kind("determined", start, {"short-limits", "services"}, marks=MARKS)]

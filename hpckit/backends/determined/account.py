@@ -16,7 +16,11 @@ from hpckit.errors import HpckitError
 
 def user(master: str, named: str | None) -> str:
     """`named` is the profile's choice."""
-    return named or os.environ.get("DET_USER") or str(_entry(master).get("active_user") or getpass.getuser())
+    return chosen_user(named) or str(_entry(master).get("active_user") or getpass.getuser())
+
+
+def chosen_user(named: str | None) -> str | None:
+    return named or os.environ.get("DET_USER")
 
 
 def tokens(master: str, name: str) -> list[str]:

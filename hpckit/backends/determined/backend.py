@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 
 from hpckit import feedback, gpus, shell
 from hpckit.backends import inputs, rest
@@ -35,9 +37,11 @@ class DeterminedBackend(Backend):
         self._masters: dict[str, Master] = {}
         self._file_servers: dict[str, Transport] = {}
         self._log = cache(TaskLog)
+        self._asked: dict[str, float] = {}  # When each run was last polled.
+        self._killed: set[str] = set()  # Tasks.
 
     def login(self) -> str:
-        url, named = self._url(), self.profile.determined.user
+        url, named = self._url(), account.chosen_user(self.profile.determined.user)
         with suppress(HpckitError):
             self._master().token()
             return f"Already logged in to {self.profile.name} as {self._master().user}."
@@ -67,7 +71,7 @@ class DeterminedBackend(Backend):
         placed = (
             {} if order.inputs_in_place else inputs.place(replace(order, plan=replace(plan, inputs=elsewhere)), self)
         )
-        bodies = launch.bodies(order, site, placed)
+        bodies = launch.bodies(_from_first_copy(order), site, placed)
         master.token()  # A master that is down must not leave a run in doubt.
         record.dir = f"{site.workdir}/runs/{record.id}"
         order.record_intent()
@@ -84,6 +88,10 @@ class DeterminedBackend(Backend):
     def poll(
         self, records: Sequence[Record], *, known: Collection[str] | None = None, waiting: bool = False
     ) -> list[Record]:
+        least, now = self.profile.poll_interval.seconds if self.profile.poll_interval else 1, time.monotonic()
+        if waiting and all(record.settled and now < self._asked.get(record.id, -least) + least for record in records):
+            return []
+        self._asked |= {record.id: now for record in records}
         found = []
         for master in dict.fromkeys([*map(self._master, records), *([] if known is None else [self._master()])]):
             own = [record for record in records if self._master(record) is master]
@@ -95,7 +103,7 @@ class DeterminedBackend(Backend):
                     found.append(stranger)
                     own.append(stranger)
             for record in own:
-                tasks.update(record)
+                tasks.update(record, self._killed)
         return found
 
     def read_log(self, record: Record, job: Job, start: int, size: int) -> tuple[int, bytes]:
@@ -120,15 +128,16 @@ class DeterminedBackend(Backend):
     def cancel(self, record: Record, jobs: Sequence[Job]) -> None:
         for task in filter(None, (job.scheduler_id for job in jobs)):
             self._kill(record, task)
+            self._killed.add(task)
 
     def gpus(self) -> list[gpus.Gpus]:
         rows = []
         for agent in self._master().every("agents"):
-            for slot in (agent.get("slots") or {}).values():
-                device = slot.get("device") or {}
+            slots = [slot for slot in (agent.get("slots") or {}).values() if slot["device"].get("type") != "TYPE_CPU"]
+            for pool, slot in product(agent.get("resourcePools") or [""], slots):
                 usable = all(each.get("enabled", True) and not each.get("draining") for each in (agent, slot))
-                for pool in agent.get("resourcePools") or [""] if device.get("type") != "TYPE_CPU" else ():
-                    rows.append(gpus.Gpus(pool, device.get("brand", ""), int(usable and not slot.get("container")), 1))
+                free = usable and not slot.get("container")
+                rows.append(gpus.Gpus(pool, slot["device"].get("brand", ""), int(free), 1))
         return gpus.summed(sorted(rows))
 
     def transport(self, record: Record | None = None, *, bulk: bool = False) -> Transport:
@@ -208,6 +217,14 @@ def _check(order: Order) -> None:
     if earlier and not any(job.attempt for job in earlier.jobs):
         problem = f"run {earlier.id} never started, so its code never reached the agents' storage"
         raise HpckitError(problem, f"use: hpckit rerun {earlier.id} --fresh-code")
+
+
+def _from_first_copy(order: Order) -> Order:
+    """A later submission of the same code may have been cancelled before it made its own copy."""
+    if not isinstance(order.code, Origin):
+        return order
+    same = [each.number for each in order.code.run.submissions if each.code == order.submission.code]
+    return replace(order, code=order.code._replace(number=same[0]))
 
 
 BACKEND = DeterminedBackend

@@ -22,7 +22,7 @@ from hpckit.records import Job, Place, Record
 
 _FOLDER = ".hpckit"
 _START = f"{CONTEXT}/{_FOLDER}/start.sh"
-_MOST_BYTES = 70 << 20  # The master takes 96 MiB in one message, and base64 adds a third.
+_MOST_BYTES = 70 << 20  # The master takes 96 MiB in one message, and hands the files on in base64.
 _RECORD = "HPCKIT_RECORD="
 _MOST_RECORD_BYTES = 100_000  # Linux takes 128 KiB in one variable.
 _MARK = re.compile(r" \[hpckit (\w+)/(\d{1,9})/(\d{1,9})/(\d{1,10})\]\Z", re.ASCII)
@@ -101,7 +101,7 @@ def unpack_record(run: str, config: Json, frozen_profile: str) -> Record:
 
 
 def _pack(record: Record) -> list[str]:
-    lines = [json.dumps(each.to_json()) for each in (record, *record.submissions)]
+    lines = map(json.dumps, [record.to_json(), *(each.to_json() for each in record.submissions)])
     packed = base64.b64encode(zlib.compress("\n".join(lines).encode())).decode()
     return [_RECORD + packed] if len(packed) < _MOST_RECORD_BYTES else []
 

@@ -136,7 +136,8 @@ def _write_ssh_config(master: Master, task: Json, folder: Path) -> Path:
     user = (task.get("agentUserGroup") or {}).get("user") or "root"
     if not (re.fullmatch(r"\w[\w.@-]*", user) and re.fullmatch(r"\w[\w-]*", task["id"]) and task.get("privateKey")):
         raise HpckitError(f"{master.cluster}'s master gave no usable login for the shell {task['id']!r}")
-    proxy = [sys.executable, "-I", "-m", f"{__package__}.tunnel", master.url, master.user, task["id"]]
+    # By its path: with -m, a module in the user's project could take the place of one of ours.
+    proxy = [sys.executable, str(Path(__file__).with_name("tunnel.py")), master.url, master.user, task["id"]]
     options = {
         "User": user,
         "ProxyCommand": (subprocess.list2cmdline if os.name == "nt" else shell.join)(proxy),

@@ -6,7 +6,8 @@ context=$(cd "${0%/*}" && pwd)
 unset HPCKIT_RECORD
 
 refuse() {
-  sed "s/^/hpckit can't start the job: /" <<<"$2" >&2
+  local line
+  while IFS= read -r line; do echo "hpckit can't start the job: $line" >&2; done <<<"$2"
   exit "$1"
 }
 

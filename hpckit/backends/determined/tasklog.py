@@ -38,7 +38,8 @@ class TaskLog:
 
     def last_words(self) -> tuple[list[Verdict], str]:
         """The latest verdicts, newest first, and why the job couldn't be set up, if that is so."""
-        lines = [line["log"].rstrip("\n") for line in self._latest(100, stdtypes="stderr")]
+        # A shell's sshd writes to stderr too, for every connection.
+        lines = [line["log"].rstrip("\n") for line in self._latest(_PAGE, stdtypes="stderr", searchText="hpckit ")]
         verdicts = [Verdict.parse(line[len(relay.VERDICT) :]) for line in lines if line.startswith(relay.VERDICT)]
         failures = [line.removeprefix(_FAILURE) for line in reversed(lines) if line.startswith(_FAILURE)]
         return list(filter(None, verdicts)), "; ".join(failures)

@@ -51,8 +51,11 @@ class Tasks:
             feedback.warn(str(error))
             return None
 
-    def update(self, record: Record) -> None:
-        """A final state is kept as it is, so it is known long after the master has forgotten the task."""
+    def update(self, record: Record, killed: Collection[str]) -> None:
+        """A final state is kept, so it is known long after the master has forgotten the task.
+
+        The `killed` tasks, which this process has just cancelled, are surely over.
+        """
         before = record.places()
         if resumed := self.stored(record.id, record.profile, newer_than=record.submissions[-1].number):
             record.submissions = resumed.submissions
@@ -65,6 +68,9 @@ class Tasks:
         ]
         open_jobs = [job for job in jobs if job.state.active or job.state is State.UNKNOWN]
         judged = {job.key: job for job in self._judged(record, open_jobs)} if open_jobs else {}
+        for job in judged.values():
+            if job.state is State.UNKNOWN and job.scheduler_id in killed:
+                judged[job.key] = replace(job, state=State.CANCELLED, reason="")
         record.jobs, record.settled = [judged.get(job.key, job) for job in jobs], True
 
     def _judged(self, record: Record, jobs: Sequence[Job]) -> Iterator[Job]:

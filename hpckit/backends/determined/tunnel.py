@@ -1,11 +1,12 @@
 """A TCP stream through the master's proxy, which speaks WebSocket. Nothing here listens on a port.
 
-`python -m hpckit.backends.determined.tunnel MASTER USER SERVICE` is a ProxyCommand for ssh.
+`python tunnel.py MASTER USER SERVICE` is a ProxyCommand for ssh.
 """
 
 from __future__ import annotations
 
 import os
+import socket
 import ssl
 import sys
 import threading
@@ -27,7 +28,7 @@ class Tunnel:
         tls |= {"server_hostname": name} if (name := account.certificate_name()) else {}
         self._rest = b""
         try:
-            self._socket = websocket.create_connection(
+            self._socket: Any = websocket.create_connection(
                 f"ws{master.removeprefix('http')}/proxy/{service}/",
                 timeout=30,
                 header={"Authorization": f"Bearer {token}"} if token else {},
@@ -57,11 +58,12 @@ class Tunnel:
             raise ConnectionError(str(error)) from None
 
     def shutdown(self, how: int, /) -> None:
-        """A WebSocket can't be half closed, and the reply may still be coming. So this waits for `close`."""
-
-    def close(self) -> None:
+        """A WebSocket can't be half closed: the master ends the other direction too."""
         with suppress(OSError, websocket.WebSocketException):
             self._socket.send_close()
+
+    def close(self) -> None:
+        self.shutdown(socket.SHUT_RDWR)
         with suppress(OSError):
             self._socket.abort()
         self._socket.shutdown()

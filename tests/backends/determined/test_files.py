@@ -1,0 +1,78 @@
+"""Mounts, and what goes through a shell task or the master's proxy."""
+
+import socket
+
+from tests.interactive import live
+from tests.sites.determined import MARKS
+from tests.user import until
+
+pytestmark = list(MARKS)
+
+
+def test_the_job_sees_its_inputs_and_the_profiles_mounts_and_nothing_else(alice, master):
+    for name in ("lab/vision/a", "shelf/b", "a set/c", "private/d"):
+        (master.storage / name).parent.mkdir(parents=True)
+        (master.storage / name).write_text(name[-1])
+    mounts = f"{{lab: '{master.storage}/lab/$PROJECT', shelf: {{host_path: {master.storage}/shelf, read_only: true}}}}"
+    master.profile.with_name("lab.yaml").write_text(
+        master.profile.read_text().replace('{"master"', f'{{bind_mounts: {mounts}, "master"')
+    )
+    command = f"cat lab/a shelf/b in/set/c; touch shelf/new || cat {master.storage}/private/d || echo ' kept out'"
+    job = alice.job(
+        f"{{ {command}; }} 2>/dev/null", inputs={"in/set": f"{master.storage}/a set"}, resources={"account": "vision"}
+    )
+    assert alice("submit", job, "-f", "-c", master.profile.with_name("lab.yaml")).stdout == "abc kept out\n"
+
+
+def test_uploads_fetch_and_clean_share_one_shell_that_takes_no_slot(alice, master, own_settings):
+    alice.write("labels/a.txt", "label")
+    first = alice.wait(alice.submit("cp data/a.txt best.h5", name="vae", inputs={"data": "./labels"}))
+    job = alice.job("cat vae.h5 | tee copy", inputs={"vae.h5": "run:vae/best.h5"})
+    assert alice("submit", job, "--follow").stdout == "label"
+    alice("fetch", "--to", "here")
+    assert [path.name for path in (alice.project / "here").iterdir()] == ["copy"]
+    alice("clean", "job", "vae", "--yes")
+    assert not (master.home / "hpckit-runs" / "runs" / first["id"]).exists()
+    (shell,) = (task for task in master.api.tasks.values() if task.kind == "shell")
+    assert shell.config["resources"]["slots"] == 0
+
+    shell.kill()  # As when it has been idle.
+    alice("sync", "labels/", ":~/copied")
+    assert (master.home / "copied" / "a.txt").read_text() == "label"
+    assert not [path for path in own_settings.rglob("*") if path.is_file() and b"PRIVATE KEY" in path.read_bytes()]
+
+
+def test_clean_spares_what_a_queued_job_needs(alice, master):
+    done = alice.wait(alice.submit("touch best.h5", name="vae"))
+    alice.submit("true", inputs={"vae.h5": "run:vae/best.h5"}, resources={"gpus": 9})
+    assert "has yet to start" in alice("clean", "vae", "--yes", status=1).stderr
+    assert (master.home / "hpckit-runs" / "runs" / done["id"]).exists()
+
+
+def test_a_shell_with_another_host_key_than_the_master_named_is_refused(alice, master):
+    alice("submit", alice.job("touch out"), "--follow")
+    alice("fetch")
+    (shell,) = (task for task in master.api.tasks.values() if task.kind == "shell")
+    shell.keys["publicKey"] = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB"
+    failed = alice("fetch", "--to", "again", status=None)
+    assert failed.returncode
+    assert "host key" in failed.stderr
+    assert not (alice.project / "again" / "out").exists()
+
+
+def test_forward_reaches_a_declared_port_through_the_proxy_and_a_command_cant_be_entered(alice, master):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    alice.write("page.txt", "from the job " * 20000)
+    run = alice.submit(f"python3 -u -m http.server {port} --bind 127.0.0.1", ports=[port])
+    alice.await_log(run, "Serving")
+    forward = alice.start("forward", run, port)
+    address = live.address(forward)
+    assert live.web().get(f"{address}/page.txt", timeout=120).text == "from the job " * 20000
+
+    other = alice.start("forward", run, port + 1)
+    with socket.create_connection(("127.0.0.1", int(live.address(other).rpartition(":")[2]))):
+        until(lambda: f"ports: [{port + 1}]" in other.stderr.readline())
+    assert "only a shell task can be entered" in alice("shell", run, "--", "true", status=1).stderr
+    alice("cancel", run)
+    assert forward.wait(120) == 0
