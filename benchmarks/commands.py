@@ -101,7 +101,7 @@ def start(bench: Commands) -> None:
         "render": [HPCKIT, "render", "--cluster", "rwth", example],
         "--help": ours("--help"),
         "submit --help": ours("submit --help"),
-        "completion of a run": ours("completion -- logs a"),
+        "completion of a run": ours("completion bash -- logs a"),
     }
     bench.compare("Start-up", commands)
 
@@ -183,9 +183,8 @@ def memory(bench: Commands) -> None:
     for words in ("logs --tail 20", "why", "logs", "fetch --yes"):
         before = bench.link.bytes_down
         seconds, peak = bench.measure(ours(f"{words} {run}"))
-        print(
-            f"  {words:<36} {seconds:6.1f} s  {peak:3.0f} MB of memory {(bench.link.bytes_down - before) / 1e6:8.2f} MB received"
-        )
+        received = (bench.link.bytes_down - before) / 1e6
+        print(f"  {words:<36} {seconds:6.1f} s  {peak:3.0f} MB of memory {received:8.2f} MB received")
 
 
 PARTS: Sequence[Callable[[Commands], None]] = (start, submit, project, status, memory)

@@ -18,7 +18,7 @@ STACKS = ("horovod", "mpi4py")
 SYSTEM_PYTHON = "/usr/bin/python3"
 CONDA_PACKAGES = ("python=3.11", "conda", "pytorch-cpu", "numpy", "apptainer")
 # As it was before a test got a home of its own, which has none of the installers' settings or caches.
-_ENVIRONMENT = dict(os.environ)
+ENVIRONMENT = dict(os.environ)
 # Keeps Open MPI on loopback, and lets it run as root and on fewer cores than ranks.
 LOOPBACK_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -51,13 +51,21 @@ def venv(stack):
 @functools.cache
 def conda():
     """The folder of a conda installation that has PyTorch and Apptainer too."""
+    return _from_conda_forge("conda", CONDA_PACKAGES)
 
+
+def interpreter(version):
+    """A Python of this version that the cluster's user can run."""
+    return _from_conda_forge(f"python{version.replace('.', '')}", [f"python={version}"]) / "bin/python"
+
+
+def _from_conda_forge(name, packages):
     def create(folder):
         shutil.rmtree(folder, ignore_errors=True)
         place = ["--root-prefix", folder.with_name("mamba"), "--prefix", folder]
-        _run(["micromamba", "create", "-y", *place, "--override-channels", "-c", "conda-forge", *CONDA_PACKAGES])
+        _run(["micromamba", "create", "-y", *place, "--override-channels", "-c", "conda-forge", *packages])
 
-    return _cached("conda", " ".join(CONDA_PACKAGES), create)
+    return _cached(name, " ".join(packages), create)
 
 
 def missing_tools():
@@ -88,7 +96,7 @@ def _uv(verb, stack, *flags, environment=""):
 
 
 def _run(command, **variables):
-    done = subprocess.run(command, cwd=ROOT, env=_ENVIRONMENT | variables, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=ROOT, env=ENVIRONMENT | variables, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stderr[-4000:]}")
     return done.stdout

@@ -1,0 +1,98 @@
+"""The manual's examples run, its links lead somewhere, and its tables are whole."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import hpckit
+from hpckit import cli
+from hpckit.config import document, job, profile, schema
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+
+
+def blocks(page, *languages):
+    return re.findall(rf"^```(?:{'|'.join(languages)})\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def command_lines(text):
+    for line in re.findall(r"^(?:\$ )?hpckit ([a-z].*)", text.replace("\\\n", " "), re.MULTILINE):
+        words = shlex.split(line, comments=True)
+        yield words[: next((n for n, word in enumerate(words) if word in (">", ">>", "&&", "|")), None)]
+
+
+@pages
+def test_every_yaml_example_is_a_valid_job_file_or_profile(page):
+    for text in blocks(page, "yaml"):
+        node, complaints = document.parse(text, document.Where(page.name)), []
+        for kind in (job.JOB_FILE, profile.PROFILE):
+            schema.read(kind, node, problems := schema.Problems())
+            complaints.append(list(problems.found))
+        assert [] in complaints, text
+
+
+@pages
+def test_every_command_in_an_example_is_understood(page):
+    for name, *words in command_lines("".join(blocks(page, "sh", "console"))):
+        cli.parser_of(name).parse_intermixed_args(words[: words.index("--")] if "--" in words else words)
+
+
+@pages
+def test_every_link_leads_to_a_file_and_heading(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        (
+            "job-file",
+            [*job.JOB_FILE.fields, *schema.Section(job.Resources).fields, *schema.Section(job.Environment).fields],
+        ),
+        ("profiles", [*profile.PROFILE.fields, *schema.Section(profile.Partition).fields]),
+        ("commands", cli.NAMES),
+        ("python", [*hpckit.__all__, *(name for name in vars(hpckit.Run) if not name.startswith("_"))]),
+    ],
+)
+def test_the_reference_names_everything(page, names):
+    text = (ROOT / f"docs/{page}.md").read_text()
+    assert [name for name in names if not re.search(rf"`{name}\b", text)] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_readmes_job_file_prints_what_the_readme_shows(tmp_path):
+    (tmp_path / "train.yaml").write_text(blocks(PAGES[0], "yaml")[0])
+    shown = [line for line in blocks(PAGES[0], "console")[0].splitlines() if not line.startswith(("$ ", "..."))]
+    assert set(shown) <= set(hpckit.render(tmp_path / "train.yaml", cluster="rwth").splitlines())
+
+
+@pytest.mark.slow
+def test_getting_started_works_as_written(user):
+    page = ROOT / "docs/getting-started.md"
+    user.write("job.yaml", blocks(page, "yaml")[0])
+    user.write("train.py", "import sys; open('model', 'w').write(sys.argv[2])")
+    user.env["PATH"] = f"{Path(sys.executable).parent}:/usr/bin:/bin"
+    for words in command_lines("".join(blocks(page, "console"))):
+        user(*words)
+    assert [path.read_text() for path in user.project.glob("hpckit-out/*/model")] == ["0.01"]
+
+
+@pytest.mark.slow
+def test_the_python_example_works_as_written(tmp_path):
+    (code,) = blocks(ROOT / "docs/python.md", "python")
+    printed = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True, text=True)
+    assert len(list((tmp_path / printed.stdout.strip()).rglob("metrics.json"))) == 2
