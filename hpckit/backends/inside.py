@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from hpckit.schedulers.base import Scheduler
 from hpckit.transports import Process, Stream, Transport
 
 T = TypeVar("T")
+_RETRY_SECONDS = 60  # What kept the inner sshd from starting may pass, such as a silent scheduler.
 
 
 def enter(login: Transport, scheduler: Scheduler, record: Record, job: Job) -> Transport:
@@ -72,7 +74,7 @@ class _Node(_Within):
         )
         self._target = [job.scheduler_id or "", str(place.slot) if place.in_array else "", job.node, record.dir]
         self._inner: Transport | None = None
-        self._obstacle: NoWayInError | None = None
+        self._obstacle, self._blocked_until = "", 0.0
         self._lock = threading.Lock()
 
     def start(self, script: str) -> Process:
@@ -112,11 +114,11 @@ class _Node(_Within):
         allowed = self._profile.ssh_to_nodes
         if allowed:
             return use(self._login.hop(self._name))
-        if not self._obstacle:
+        if time.monotonic() >= self._blocked_until:
             try:
                 return use(self._inner_ssh())
             except NoWayInError as error:
-                self._obstacle = error
+                self._obstacle, self._blocked_until = error.problem, time.monotonic() + _RETRY_SECONDS
         problem = f"can't get into the job on {self._name}: {self._obstacle}"
         if allowed is None and not self._native:
             try:

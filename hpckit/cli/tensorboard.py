@@ -25,7 +25,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    runs = [look_up(reference) for reference in args.runs or [None]]
+    runs = [look_up(reference) for reference in args.runs] or [tensorboard.latest()]
     program, events = tensorboard.command(), tensorboard.Events(runs)
     events.update()
     if not events.found:

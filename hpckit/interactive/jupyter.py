@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from hpckit import feedback, script, shell
+from hpckit import feedback, schedulers, script, shell
 from hpckit.errors import HpckitError, InputError
 from hpckit.interactive import allocation, browser, workspace
 from hpckit.interactive.allocation import Wish
@@ -80,7 +80,8 @@ def _ensure_installed(made: Plan, login: Transport | None, agreed: bool) -> None
     environment, cluster = made.steps[0].environment, made.profile.name
     if environment.install:
         _check_recipe(made)
-    if not login or environment.install or environment.container:  # An image may take long to pull.
+    in_image = environment.container or (schedulers.dialect(made.profile).runs_containers and not environment.venv)
+    if not login or environment.install or in_image:  # An image may take long to pull, and keeps nothing.
         return
     reply = _in_environment(made, login, f"has_lab || {{ type -P python3; exit {_MISSING}; }}")
     if reply.status != _MISSING:  # Whatever else went wrong may go well on a compute node.

@@ -18,8 +18,8 @@ from pathlib import Path
 
 from hpckit import backends, feedback, folders
 from hpckit.errors import HpckitError, InputError, UnreachableError
-from hpckit.interactive import browser, tunnel
-from hpckit.runs import polling
+from hpckit.interactive import allocation, browser, tunnel
+from hpckit.runs import index, polling
 from hpckit.runs.run import Run
 from hpckit.transfer.engine import Options
 
@@ -32,6 +32,12 @@ def command() -> list[str]:
     if importlib.util.find_spec("tensorboard"):
         return [sys.executable, "-m", "tensorboard.main"]
     raise HpckitError("TensorBoard runs on this machine, and isn't installed", "run `pipx install tensorboard`")
+
+
+def latest() -> Run:
+    """The latest run that isn't a notebook server or a shell."""
+    jobs = (record for record in index.select(limit=50) if allocation.LABEL not in record.labels)
+    return Run(next(jobs, None) or index.find(None))
 
 
 class Events:

@@ -19,6 +19,7 @@ from hpckit.runs import syncing
 from hpckit.transfer.engine import Options
 from hpckit.transfer.wording import show_count, show_names
 from hpckit.transports import Transport
+from hpckit.transports.local import Local
 
 
 class Workspace(NamedTuple):
@@ -35,9 +36,9 @@ def project_of(wish: Wish) -> Path:
 def choose(profile: Profile, wish: Wish, folder: str | None) -> Workspace:
     """`folder`, or else the project's mirror. Where jobs see this machine's files, the project itself."""
     root = project_of(wish)
-    if not _has_login(profile):
+    if not (transport := _any_login(profile)):
         return Workspace(str(root), folder or "")
-    same_files = not (profile.route or profile.nodes)
+    same_files = isinstance(transport, Local) and not profile.nodes
     if folder:
         base = _literal(Path.cwd()) if same_files else "~"
         return Workspace(str(root), (folder if folder[0] in "/~$" else f"{base}/{folder}").rstrip("/") or "/")
@@ -50,7 +51,7 @@ def choose(profile: Profile, wish: Wish, folder: str | None) -> Workspace:
 
 def login(made: Plan, record: Record | None = None) -> Transport | None:
     """A shell that sees the files that the job will see, if there is one before the job starts."""
-    if not _has_login(made.profile):
+    if not _any_login(made.profile):
         return None
     backend = backends.connect(made.profile)
     return backend.transport(record or Record("", made.name, 0, (), node=backend.choose_node(made, ())))
@@ -98,12 +99,13 @@ def plan(asked: Request, workspace: Workspace, name: str, sources: tuple[str, ..
     return allocation.plan(asked, name, ("interactive/workspace.sh", *sources), entering + call)
 
 
-def _has_login(profile: Profile) -> bool:
+def _any_login(profile: Profile) -> Transport | None:
     try:
-        backends.connect(profile).transport()
+        return backends.connect(profile).transport()
+    except UnreachableError:
+        raise
     except HpckitError:
-        return False
-    return True
+        return None
 
 
 def _literal(path: Path) -> str:

@@ -30,6 +30,14 @@ def user(slurm_user, cluster, request):
     return slurm_user
 
 
+def configure(user, settings, **variables):
+    """Give the job these Jupyter settings, as the user's own."""
+    for name in ("lab", "server"):
+        user.write(f"settings/jupyter_{name}_config.py", settings)
+    variables["JUPYTER_CONFIG_DIR"] = "$HPCKIT_SHARED_DIR/settings"
+    user.job("true", environment={"venv": live.venv(), "variables": variables})
+
+
 def runs(user):
     return json.loads(user("status", "--json").stdout)
 
@@ -55,14 +63,9 @@ def test_a_kernel_sees_the_gpus_and_lives_through_a_cut(user, cluster, transport
         assert [run["state"] for run in runs(user)] == ["cancelled"]
 
 
-def test_the_token_is_required_and_shown_to_nobody_whatever_the_users_settings(user, cluster):
-    settings = cluster.dir / "careless-jupyter"
-    settings.mkdir()
+def test_the_token_is_required_and_shown_to_nobody_whatever_the_users_settings(user):
     careless = "c.IdentityProvider.token = c.ServerApp.token = ''\nc.ServerApp.ip = '127.0.0.2'\n"
-    (settings / "jupyter_lab_config.py").write_text(careless)
-    (settings / "jupyter_server_config.py").write_text(careless)
-    variables = {"JUPYTER_CONFIG_DIR": str(settings), "XDG_RUNTIME_DIR": "/run/user/9999"}
-    user.job("true", environment={"venv": live.venv(), "variables": variables})
+    configure(user, careless, XDG_RUNTIME_DIR="/run/user/9999")
     opener = user.write("../browser", f'#!/bin/sh\necho "$1" >{user.project}/../opened\n')
     opener.chmod(0o755)
     command = user.start("jupyter", "job.yaml", env={"BROWSER": str(opener)})
@@ -104,6 +107,12 @@ def test_the_page_opens_in_chromium(user, tmp_path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     sites.require(chromium, "Chromium is not installed")
     user.write("from-the-laptop.txt", "")
+    offline = (
+        "news_url = None",
+        "extension_manager = 'readonly'",
+        "check_for_updates_class = jupyterlab.NeverCheckForUpdate",
+    )
+    configure(user, "import jupyterlab\n" + "".join(f"c.LabApp.{setting}\n" for setting in offline))
     lab = live.Lab(user, "job.yaml")
     with Page(chromium, tmp_path / "chromium", lab.address) as page:
         until(lambda: all(text in page.text() for text in ("Launcher", "from-the-laptop.txt", "Python 3")), 240)
