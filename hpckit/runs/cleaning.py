@@ -90,6 +90,13 @@ class Cleanup:
 
     def _choose(self, stock: Stock, records: Sequence[Record], node: str | None) -> dict[str, Record | None]:
         known = {f"runs/{record.id}": record for record in records}
+        # Some backends make a run's folder only when it starts, and until then nothing shows what it needs.
+        for path, run in known.items():
+            is_queued = run.settled and all(job.state is State.PENDING for job in run.jobs)
+            if is_queued and run.node == node and path not in stock.submissions:
+                why = f"run {run.id} has yet to start, and may need its files"
+                self.held |= dict.fromkeys(self._run_ids, why) or {run.id: "it has yet to start, so all else stays too"}
+                return {}
         # A run that is still arriving, or whose records can't be read, may be anything.
         busy = dict.fromkeys(stock.submissions.keys() - known.keys(), "it is being submitted")
         busy |= {path: why for path, run in known.items() if (why := _why_busy(run, stock.submissions.get(path, 0)))}

@@ -31,11 +31,12 @@ def members(stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, Iterator[bytes
 
 def read_exactly(stream: "IO[bytes] | _Forward", size: int) -> Iterator[bytes]:
     while size:
-        chunk = stream.read(min(size, CHUNK))
-        if not chunk:
-            raise BrokenStream("unexpected end of data")
-        size -= len(chunk)
+        wanted = min(size, CHUNK)
+        chunk = stream.read(wanted)
         yield chunk
+        if len(chunk) < wanted:
+            raise BrokenStream("unexpected end of data")
+        size -= wanted
 
 
 class _Forward:
@@ -74,11 +75,13 @@ class _Forward:
 class _Raw(io.RawIOBase):
     def __init__(self, stream: IO[bytes] | gzip.GzipFile) -> None:
         self._read = getattr(stream, "read1", stream.read)
+        self._ended = False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        data = self._read(len(buffer))
+        data = b"" if self._ended else self._read(len(buffer))
+        self._ended = not data  # Whatever a broken connection delivers after that may follow a gap.
         buffer[: len(data)] = data
         return len(data)

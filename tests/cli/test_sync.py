@@ -81,7 +81,8 @@ def _interrupt(user, link, words, fault, after):
     cuts = link.cuts
     if fault == "cut":
         link.cut_after(after, "both")
-        user(*words, status=75)
+        # A cut during the login may be ridden out by logging in again.
+        assert user(*words, status=None).returncode in ((0, 75) if after < 10_000 else (75,))
         assert link.cuts == cuts + 1
         return
     start = link.bytes_up + link.bytes_down
