@@ -145,6 +145,9 @@ class Backend(ABC):
         """A shell on the machine that holds the run's folder, or on the login node."""
         raise HpckitError(f"{self.profile.name} has no login node, so this command doesn't work there")
 
+    def check_lasting(self, path: str) -> None:  # noqa: B027
+        """Raise if files that `transport` puts at this path would not be kept."""
+
     def enter(self, record: Record, job: Job) -> Transport:
         """A way into a running job: scripts get its folder, environment and GPUs, and ports are its own."""
         raise HpckitError(f"hpckit has no way into a running job on {self.profile.name}")

@@ -29,9 +29,10 @@ scheduler_id() {
     -e 's/^(Submitted batch job )?([0-9]+(;[[:alnum:]_.-]+)?)[[:space:]]*$/\2/p' | tail -n 1
 }
 
+# Slurm keeps a record of some jobs that it refused: FAILED, with no nodes.
 scheduler_find() {
-  within 30 squeue --noheader --all --states=all --user="$UID" --format='%F %Z' 2>/dev/null |
-    sed -n "s| .*/$1\$||p" | head -n 1
+  within 30 squeue --noheader --all --states=all --user="$UID" --format='%F %T:%N %Z' 2>/dev/null |
+    sed -n -e '/^[0-9]* FAILED: /d' -e "s| .*/$1\$||p" | head -n 1
 }
 
 scheduler_test() { sbatch --test-only "$@" 2>&1; }
