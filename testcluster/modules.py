@@ -13,7 +13,7 @@ RULES = {
 }
 PORTABLE_NAMES = {
     "cuda": "CUDA/12.6.3",
-    "cudnn": "cuDNN/9.5.1",
+    "cudnn": ["CUDA/12.6.3", "cuDNN/9.5.1"],
     "python": "Python/3.11",
     "openmpi": "OpenMPI/4.1.4",
 }

@@ -1,16 +1,23 @@
 import os
+import shutil
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 from testcluster import ClusterError, TestCluster, processes
+from tests.sites import require
+from tests.user import until
 
 pytestmark = pytest.mark.cluster
 ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="module", autouse=True)
+def installed():
+    require(shutil.which("sbatch"), "the test cluster is not installed")
 
 
 @pytest.fixture(scope="module")
@@ -23,13 +30,6 @@ def ssh(config, alias, command, env=None, **options):
     argv = ["ssh", "-F", config, "-o", "NumberOfPasswordPrompts=1", alias, command]
     options = {"input": "", "timeout": 120, **options}
     return subprocess.run(argv, env={**os.environ, **(env or {})}, capture_output=True, text=True, **options)
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 def test_a_session_passes_the_jump_host_and_starts_in_the_clusters_own_home(site):

@@ -57,8 +57,8 @@ def _select(batch: Batch, options: dict[str, str], ids: list[str], history: bool
     if "-J" in options:
         named = {job.id for job in batch.find(options["-J"], history=history)}
         jobs = [job for job in jobs if job.id in named]
-    if "-Jd" in options:
-        jobs = [job for job in jobs if job.submission.option("-Jd") == options["-Jd"]]
+    for name in {"-Jd", "-P"} & options.keys():
+        jobs = [job for job in jobs if job.submission.option(name) == options[name]]
     if "-p" in options:
         jobs = [job for job in jobs if job.stat in ("PEND", "PSUSP")]
     elif "-a" not in options and not ids:
@@ -68,7 +68,7 @@ def _select(batch: Batch, options: dict[str, str], ids: list[str], history: bool
 
 def bjobs(batch: Batch, call: Call) -> None:
     old = batch.site.openlava
-    flags, valued = ["-a", "-w", "-p", "-json"], ["-o", "-J", "-u"]
+    flags, valued = ["-a", "-w", "-p", "-json"], ["-o", "-J", "-P", "-u"]
     options, ids = call.options(flags if old else [*flags, "-noheader"], valued if old else [*valued, "-Jd"])
     layout = options.get("-o", None if old or "-w" in options else call.env.get("LSB_BJOBS_FORMAT"))
     if "-json" in options and (layout is None or "-noheader" in options):

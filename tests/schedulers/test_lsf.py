@@ -85,6 +85,15 @@ def test_the_run_limit_is_a_timeout_and_no_cause_for_a_retry(start, user, flavou
     start(flavour=flavour, minute=5)
     run = ended(user, user.submit("sleep 600", resources={"time": "1m"}, retries=2, retry_pause="1s"))
     assert (run["state"], run["jobs"][0]["attempt"]) == ("timeout", 1)
+    assert "resources.time" in user("why").stdout
+
+
+@BOTH
+def test_the_queue_shows_jobs_from_outside_hpckit(start, user, flavour):
+    start(flavour=flavour).run("bsub -H -J 'held one' -P p01 true && bsub -H -J other true", check=True)
+    whole, of_account = (user("status", "--queue", *more).stdout for more in ([], ["--account", "p01"]))
+    assert ["held one" in whole, "other" in whole] == [True, True]
+    assert ["held one" in of_account, "other" in of_account] == [True, False]
 
 
 @BOTH
