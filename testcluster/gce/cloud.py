@@ -25,6 +25,7 @@ _METHODS = (
     *(f"compute.instances.{name}" for name in ("insert", "get", "delete", "aggregatedList", "getSerialPortOutput")),
     *(f"compute.zoneOperations.{name}" for name in ("get", "wait", "list")),
     *(f"storage.objects.{name}" for name in ("insert", "get", "list", "delete", "compose", "rewrite")),
+    "storage.buckets.get",
 )
 
 
@@ -94,9 +95,12 @@ class Cloud:
         self.violations += [] if isinstance(reply, Media) else method.reply_faults(reply)
         return None if fault else reply
 
+    def tokens(self) -> set[str]:
+        """Those that are valid. hpckit itself sends none."""
+        return {machine.token for machine in list(self.compute.machines.values())}
+
     def _carry_out(self, call: Call, path: str) -> Json | Media:
-        tokens = {f"Bearer {machine.token}" for machine in list(self.compute.machines.values())}
-        if call.from_vm and call.headers["authorization"] not in tokens:
+        if call.from_vm and call.headers["authorization"].removeprefix("Bearer ") not in self.tokens():
             raise RefusalError(401, "Invalid Credentials", "authError")
         api, resource, verb = call.method.split(".")
         if handler := getattr(getattr(self, api), f"{resource}_{verb}", None):

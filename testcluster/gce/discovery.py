@@ -48,6 +48,8 @@ class Method:
 
     def _faults(self, value: Any, schema: Json, where: str) -> Iterator[str]:
         schema = self._document["schemas"].get(schema.get("$ref"), schema)
+        if "int64" in schema.get("format", "") and isinstance(value, int):
+            return  # Google's own clients send a number where the document says string.
         if not isinstance(value, _TYPES[schema["type"]]):
             yield f"{where}: {value!r} is no {schema['type']}"
         elif isinstance(value, list):

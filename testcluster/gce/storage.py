@@ -40,6 +40,10 @@ class Storage:
         self._bucket(bucket)[name] = Stored(data, facts)
         return facts
 
+    def buckets_get(self, call: Call) -> Json:
+        self._bucket(call.parameters["bucket"])
+        return {"kind": "storage#bucket", "name": call.parameters["bucket"], "location": "US"}
+
     def objects_insert(self, call: Call) -> Json:
         bucket, name, data = call.parameters["bucket"], call.parameters.get("name", ""), call.body
         if call.parameters["uploadType"] == "multipart":

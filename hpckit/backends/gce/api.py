@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 
 _LOG_IN = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
-_UNAUTHORIZED, NOT_FOUND, CONFLICT, _PRECONDITION_FAILED, _PAST_THE_END = 401, 404, 409, 412, 416
+_UNAUTHORIZED, _FORBIDDEN, NOT_FOUND, CONFLICT, _PRECONDITION_FAILED, _PAST_THE_END = 401, 403, 404, 409, 412, 416
 
 
 class GoogleError(HpckitError):
@@ -97,7 +97,8 @@ class Api:
         bucket, name = split(address)
         url = f"{self.layout.storage}/upload/storage/v1/b/{bucket}/o"
         query |= {"uploadType": "media", "name": name}
-        return self._send("POST", url, _PRECONDITION_FAILED, params=query, data=data).ok
+        headers = {"Content-Type": "application/octet-stream"}
+        return self._send("POST", url, _PRECONDITION_FAILED, params=query, data=data, headers=headers).ok
 
     def create(self, address: str, data: bytes) -> bool:
         """Write an object unless it exists. True if it now holds `data`, maybe from a try whose reply was lost."""
@@ -138,6 +139,8 @@ class Api:
             raise LoginError(f"your Google login has expired, or was refused: {error}", _LOG_IN) from None
         if reply.status_code == _UNAUTHORIZED:
             raise LoginError(f"your Google login was refused: {GoogleError(reply).words}", _LOG_IN)
+        if reply.status_code == _FORBIDDEN and "rateLimitExceeded" in reply.text:
+            raise UnreachableError(GoogleError(reply).problem, "try again in a minute")
         if not reply.ok and reply.status_code not in expected:
             raise GoogleError(reply)
         return reply
@@ -149,7 +152,8 @@ class Api:
         from google.auth.transport.requests import AuthorizedSession
 
         credentials = AnonymousCredentials() if self._stand_in else _default_credentials()  # type: ignore[no-untyped-call]
-        session: Session = AuthorizedSession(credentials)  # type: ignore[no-untyped-call]
+        # It renews a token before that expires. Its own retry after a 401 would send a file from its end.
+        session: Session = AuthorizedSession(credentials, refresh_status_codes=())  # type: ignore[no-untyped-call]
         session.trust_env = not self._stand_in  # No proxy lies on the way to loopback.
         return session
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 from hpckit import feedback
 from hpckit.backends.gce import request
@@ -41,12 +42,12 @@ def summary(plan: Plan, zones: list[str]) -> str:
     resources, options = step.resources, profile.gce
     machine = gce.machine(resources, profile)
     gpus = f" with {resources.total_gpus} {machine.accelerator}" if machine.accelerator else ""
-    kept = f", and is kept {step.keep_alive} longer" if step.keep_alive else ""
+    kept = f", and {step.keep_alive} of keep_alive" if step.keep_alive else ""
     lines = {
         "machine": f"{machine.type}{gpus}{', Spot' if resources.spot else ''}",
         "zone": ", or else ".join(zones),
         "disk": f"{request.disk_gb(profile)} GB, from {options.image or options.image_family}",
-        "time": f"it runs the job for up to {resources.time}{kept}; at the latest it goes after {gce.lifetime(step)}",
+        "time": f"up to {resources.time} for the job{kept}; the VM goes after {gce.lifetime(step)} at the latest",
         "files": profile.workdir,
     }
     return f"One VM, billed to project {options.project}:" + "".join(f"\n  {a:<9}{b}" for a, b in lines.items())
@@ -64,7 +65,10 @@ class _Checks:
         except GoogleError as error:
             yield _problem("workdir", f"there is no bucket {split(self._profile.workdir)[0]}", error)
 
-    def input(self, name: str, address: str) -> Iterator[str]:
+    def input(self, name: str, address: str | Path) -> Iterator[str]:
+        if isinstance(address, Path):
+            yield from [] if address.exists() else [f"inputs.{name}: {address} doesn't exist on this machine"]
+            return
         try:
             if not (split(address)[1] and self._api.facts(address)) and not any(self._api.objects(address)):
                 yield f"inputs.{name}: there is nothing at {address}"

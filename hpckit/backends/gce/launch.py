@@ -14,7 +14,7 @@ from tempfile import TemporaryFile
 from hpckit import feedback, shell
 from hpckit.backends import bundle
 from hpckit.backends.base import Order, Origin, RefusedError, UnsureError
-from hpckit.backends.gce import checks, request
+from hpckit.backends.gce import checks, inputs, request
 from hpckit.backends.gce.api import CONFLICT, NOT_FOUND, Api, GoogleError, Json, LoginError
 from hpckit.backends.gce.layout import vm_name
 from hpckit.errors import HpckitError, InputError, UnreachableError
@@ -37,24 +37,25 @@ def submit(api: Api, order: Order) -> None:
     folder = api.layout.folder(record.id)
     if number > 1 and not api.facts(f"{folder}/run.json"):
         raise HpckitError(f"the run's folder is gone: {folder}")
+    placed = inputs.place(api, order.plan)
     order.record_intent()
     if not api.create(f"{folder}/submission-{number}.json", json.dumps(order.submission.to_json()).encode()):
         raise HpckitError(f"another command has just resumed {record.id}", f"see `hpckit status {record.id}`")
     try:
-        _upload(api, order, f"{folder}/submissions/{number}")
+        _upload(api, order, f"{folder}/submissions/{number}", placed)
         api.write(f"{folder}/run.json", json.dumps(record.to_json()).encode())
         _create(api, order, zones)
-    except UnsureError:
-        raise
-    except HpckitError:
-        with suppress(HpckitError):
-            _undo(api, folder, number)
+    except HpckitError as error:
+        # Where the outcome is open, the poll that follows settles it.
+        if not (isinstance(error, UnsureError) or (isinstance(error, UnreachableError) and error.maybe_sent)):
+            with suppress(HpckitError):
+                _undo(api, folder, number)
         raise
     record.dir = folder
     record.jobs = [replace(job, scheduler_id=vm_name(record.id, number)) for job in record.jobs]
 
 
-def _upload(api: Api, order: Order, home: str) -> None:
+def _upload(api: Api, order: Order, home: str, placed: Json) -> None:
     (step,), record, code = order.plan.steps, order.record, order.code
     if isinstance(code, Origin):
         frozen = f"{api.layout.folder(code.run.id)}/submissions/{code.number}/code.tar"
@@ -80,7 +81,7 @@ def _upload(api: Api, order: Order, home: str) -> None:
         "vm": vm_name(record.id, order.submission.number),
         "step": step.name,
         "has_code": bool(code),
-        "inputs": request.inputs(order.plan),
+        "inputs": placed,
         "keep_alive": step.keep_alive.seconds if step.keep_alive else 0,
     }
     api.write(f"{home}/bundle.tar", scripts.getvalue())

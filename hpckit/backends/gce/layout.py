@@ -8,6 +8,8 @@ A run's folder holds, so that one listing tells all about it:
     state, log                     the supervisor's verdicts, and what the job printed
     submissions/N/                 what that VM fetches: agent.pyz, settings.json, bundle.tar and code.tar
     outputs/                       the files that the job made or changed
+
+Beside the runs, inputs/ holds what came from the user's machine.
 """
 
 from __future__ import annotations
@@ -47,13 +49,6 @@ class Layout:
     def object_url(self, address: str) -> str:
         bucket, name = split(address)
         return f"{self.storage}/storage/v1/b/{quote(bucket, safe='')}/o/{quote(name, safe='')}"
-
-    def source(self, source: str) -> str | None:
-        """Where an input lies, if that is in a bucket."""
-        if source.startswith("run:"):
-            run, _, path = source.removeprefix("run:").partition("/")
-            source = f"{self.folder(run)}/outputs/{path}"
-        return source.rstrip("/") if source.startswith("gs://") else None
 
     @property
     def owner(self) -> dict[str, str]:

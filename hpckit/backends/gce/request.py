@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from pathlib import Path
 from typing import Any
 
 from hpckit import script, shell
@@ -31,14 +32,20 @@ def render(plan: Plan, step: Step) -> str:
     return "\n".join(f"# ---- {title} ----\n{text}" for title, text in parts.items())
 
 
-def inputs(plan: Plan) -> dict[str, str]:
-    """Each input's gs:// address."""
-    layout, found, problems = Layout(plan.profile), {}, []
+def inputs(plan: Plan) -> dict[str, str | Path]:
+    """Each input's gs:// address, or its path on this machine."""
+    found: dict[str, str | Path] = {}
+    problems = []
     for name, source in plan.inputs.items():
-        if address := layout.source(source):
-            found[name] = address
+        if source.startswith("run:"):
+            run, _, path = source.removeprefix("run:").partition("/")
+            source = f"{Layout(plan.profile).folder(run)}/outputs/{path}"
+        if source.startswith("gs://"):
+            found[name] = source.rstrip("/")
+        elif source.startswith("local:"):
+            found[name] = Path(source.removeprefix("local:"))
         else:
-            problems.append(f"{plan.request.source}: inputs.{name}: a VM can't reach {source.removeprefix('local:')}")
+            problems.append(f"{plan.request.source}: inputs.{name}: a new VM has no {source}")
     if problems:
         fix = f"copy it to a bucket, and give its gs:// address under `clusters: {{{plan.profile.name}: ...}}`"
         raise InputError("\n".join(problems), fix)

@@ -20,7 +20,7 @@ from hpckit.records import Record
 from hpckit.schedulers.base import Row
 from hpckit.states import State
 
-_STOPPED = ("STOPPED", "TERMINATED", "SUSPENDED")
+_STOPPED = ("STOPPED", "TERMINATED")
 _UNENDED = ("running", "retrying", "stopped")
 # What took a VM away, the most telling first.
 _CAUSES = {
@@ -94,7 +94,7 @@ class Tracker:
         for vm in (vm for vm in self.vms() if vm.own and vm.status != "STOPPING"):
             folder, number = self._layout.folder(vm.run), vm.name.rpartition("-")[2]
             verdict = self._verdict(folder)
-            if vm.stopped:
+            if vm.stopped or vm.status == "SUSPENDED":
                 yield vm, "it has stopped, and its disk is still billed"
             elif not self._api.facts(f"{folder}/run.json"):
                 yield vm, "its run's folder is gone"

@@ -18,7 +18,7 @@ from threading import Thread
 from typing import Any
 
 from .bucket import PRECONDITION_FAILED, Bucket, BucketError, metadata
-from .mirror import Log, Outputs, download
+from .mirror import Log, Outputs, assemble, download, survey
 
 _OUTPUT_SECONDS = 300  # Between two uploads of the outputs while the job runs.
 _QUIET_SECONDS = 10  # A file that has changed more lately may be half written.
@@ -48,9 +48,8 @@ class Agent:
         try:
             if not prepared.exists():
                 self._prepare()
-                prepared.touch()
-                time.sleep(0.05)  # So that all that the job writes is younger, though the files' clock ticks slowly.
-            outputs = Outputs(self._bucket, f"{self._folder}/outputs", self._shared, prepared.stat().st_ctime_ns)
+                prepared.write_text(json.dumps(survey(self._shared)))
+            outputs = Outputs(self._bucket, f"{self._folder}/outputs", self._shared, json.loads(prepared.read_text()))
             if self._event(self._state.read_bytes()) in ("", *_ACTIVE) and not self._stopping:
                 self._run(log, outputs)
         except _FAULTS as error:
@@ -91,20 +90,23 @@ class Agent:
 
     def _prepare(self) -> None:
         _say("fetching the code and inputs")
-        source = f"{self._folder}/submissions/{self._number}"
-        shutil.rmtree(self._shared, ignore_errors=True)
+        for remains in (self._shared, self._root / "inputs"):  # Of a try that a reset cut short.
+            shutil.rmtree(remains, ignore_errors=True)
         self._shared.mkdir()
         for name in ["bundle.tar", "code.tar"] if self._settings["has_code"] else ["bundle.tar"]:
-            self._bucket.download(f"{source}/{name}", self._home / name)
+            self._bucket.download(f"{self._folder}/submissions/{self._number}/{name}", self._home / name)
             _untar(self._home / name, self._home)
         if self._settings["has_code"]:
             _untar(self._home / "code" / "base.tar.gz", self._shared)
         download(self._bucket, f"{self._folder}/outputs", self._shared)  # Of earlier attempts.
-        for name, address in self._settings["inputs"].items():
+        for name, source in self._settings["inputs"].items():
             copy, link = self._root / "inputs" / name, self._shared / name
-            download(self._bucket, address, copy)
+            if isinstance(source, str):
+                download(self._bucket, source, copy)
+            else:
+                assemble(self._bucket, source, self._root / "inputs")
             if not copy.exists():
-                raise BucketError(f"inputs.{name}: there is nothing at {address}")
+                raise BucketError(f"inputs.{name}: there is nothing at {source}")
             with suppress(OSError):
                 link.rmdir()
             if link.exists():

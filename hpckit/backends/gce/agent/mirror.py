@@ -6,8 +6,9 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from .bucket import PRECONDITION_FAILED, Bucket, BucketError
@@ -17,16 +18,34 @@ _PIECE = 1 << 20
 _NO_NAME = re.compile(r"[\r\n\ud800-\udfff]")  # No object's name can hold these.
 
 
-def download(bucket: Bucket, address: str, path: Path) -> list[str]:
-    """Bring an object, or else all below that address. Gives the latter's names."""
+def download(bucket: Bucket, address: str, path: Path) -> None:
+    """Bring an object, or else all below that address."""
     if bucket.facts(address):
         bucket.download(address, path)
-        return []
+        return
     # An object's name is any text. This passes over the marks of empty folders, and what would lead elsewhere.
     names = [name for name in bucket.names(address) if not {"", ".", ".."} & set(name.split("/"))]
+    assemble(bucket, [(name, "f", f"{address}/{name}") for name in names], path)
+
+
+def assemble(bucket: Bucket, entries: Iterable[tuple[str, str, str]], folder: Path) -> None:
+    """Make each entry from its name, its kind (f, d or l), and a file's address or a link's target."""
+
+    def make(entry: tuple[str, str, str]) -> None:
+        name, kind, source = entry
+        (folder / name if kind == "d" else (folder / name).parent).mkdir(parents=True, exist_ok=True)
+        if kind == "f":
+            bucket.download(source, folder / name)
+        elif kind == "l":
+            (folder / name).symlink_to(source)
+
     with ThreadPoolExecutor(_THREADS) as pool:
-        list(pool.map(lambda name: bucket.download(f"{address}/{name}", path / name), names))
-    return names
+        list(pool.map(make, entries))
+
+
+def survey(folder: Path) -> dict[str, str]:
+    """For each file, a word that changes with it."""
+    return {name: _stamp(status) for name, status in _files(folder)}
 
 
 class Log:
@@ -62,44 +81,24 @@ class _ChangedError(Exception):
 
 
 class Outputs:
-    """Keeps a folder of the bucket like the files that were made or changed after `since`."""
+    """Keeps a folder of the bucket like the files that were made or changed since the survey `before`."""
 
-    def __init__(self, bucket: Bucket, address: str, folder: Path, since: int) -> None:
-        self._bucket, self._address, self._folder, self._since = bucket, address, folder, since
-        self._sent = dict.fromkeys(bucket.names(address), 0)  # With the time of the version that was.
+    def __init__(self, bucket: Bucket, address: str, folder: Path, before: dict[str, str]) -> None:
+        self._bucket, self._address, self._folder = bucket, address, folder
+        self._safe, self._stored = dict(before), set(bucket.names(address))
 
     def push(self, quiet_seconds: float = 0) -> list[str]:
         """Upload what has lain still for that long. Gives what couldn't be, and why."""
-        files, horizon = dict(self._files()), time.time_ns() - quiet_seconds * 1e9
-        due = {
-            name: status
-            for name, status in files.items()
-            if self._since < status.st_ctime_ns != self._sent.get(name)
-            and (not quiet_seconds or status.st_ctime_ns < horizon)
-        }
-        # The smallest first, since a preemption leaves little time.
-        names = sorted(due, key=lambda name: due[name].st_size)
+        files = dict(_files(self._folder))
+        changed = [name for name, status in files.items() if _stamp(status) != self._safe.get(name)]
+        due = [name for name in changed if not quiet_seconds or time.time() - files[name].st_ctime > quiet_seconds]
+        due.sort(key=lambda name: files[name].st_size)  # A preemption leaves little time.
         with ThreadPoolExecutor(_THREADS) as pool:
-            problems = [problem for problem in pool.map(lambda name: self._send(name, due[name]), names) if problem]
+            problems = [problem for problem in pool.map(lambda name: self._send(name, files[name]), due) if problem]
             # An old checkpoint goes only once all that is newer is safe.
-            if not problems and all(self._is_safe(name, status) for name, status in files.items()):
-                list(pool.map(self._remove, self._sent.keys() - files.keys()))
+            if not problems and len(due) == len(changed):
+                list(pool.map(self._remove, self._stored - files.keys()))
         return problems
-
-    def _is_safe(self, name: str, status: os.stat_result) -> bool:
-        return status.st_ctime_ns <= self._since or status.st_ctime_ns == self._sent.get(name)
-
-    def _files(self) -> Iterator[tuple[str, os.stat_result]]:
-        """A link counts as the file that it leads to, if that is in the folder. Inputs and venvs aren't."""
-        for folder, folders, names in os.walk(self._folder):
-            folders[:] = [name for name in folders if name != "__pycache__"]
-            for path in (Path(folder, name) for name in names):
-                try:
-                    status = path.stat()
-                except OSError:
-                    continue
-                if stat.S_ISREG(status.st_mode) and (not path.is_symlink() or self._folder in path.resolve().parents):
-                    yield str(path.relative_to(self._folder)), status
 
     def _send(self, name: str, status: os.stat_result) -> str:
         def chunks() -> Iterator[bytes]:
@@ -119,9 +118,29 @@ class Outputs:
             self._bucket.upload(f"{self._address}/{name}", chunks, status.st_size)
         except (_ChangedError, BucketError, OSError) as error:
             return f"{name}: {error}"
-        self._sent[name] = status.st_ctime_ns
+        self._safe[name] = _stamp(status)
+        self._stored.add(name)
         return ""
 
     def _remove(self, name: str) -> None:
-        self._bucket.remove(f"{self._address}/{name}")
-        del self._sent[name]
+        self._safe.pop(name, None)
+        with suppress(BucketError):  # Then the bucket holds a file too many, which is no reason to fail.
+            self._bucket.remove(f"{self._address}/{name}")
+            self._stored.remove(name)
+
+
+def _files(top: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """A link counts as the file that it leads to, if that is in the folder. Inputs aren't."""
+    for folder, folders, names in os.walk(top):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        for path in (Path(folder, name) for name in names):
+            try:
+                status = path.stat()
+            except OSError:
+                continue
+            if stat.S_ISREG(status.st_mode) and (not path.is_symlink() or top in path.resolve().parents):
+                yield str(path.relative_to(top)), status
+
+
+def _stamp(status: os.stat_result) -> str:
+    return f"{status.st_ino} {status.st_size} {status.st_ctime_ns}"

@@ -1,0 +1,69 @@
+"""How the VM uploads outputs while its job goes on writing."""
+
+import os
+
+import pytest
+
+from hpckit.backends.gce.agent.bucket import Bucket
+from hpckit.backends.gce.agent.mirror import Outputs, survey
+from testcluster.gce.cloud import BUCKET
+
+pytestmark = pytest.mark.offline
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "job" / "old").mkdir(parents=True)
+    (tmp_path / "job" / "old" / "shipped").write_text("code")
+    return tmp_path / "job"
+
+
+@pytest.fixture
+def client(cloud, monkeypatch):
+    monkeypatch.setattr(
+        "hpckit.backends.gce.agent.bucket.metadata", lambda _: '{"access_token": "t", "expires_in": 999}'
+    )
+    monkeypatch.setattr(cloud, "tokens", lambda: {"t"})
+    return Bucket(cloud.url)
+
+
+@pytest.fixture
+def outputs(client, folder):
+    return Outputs(client, f"gs://{BUCKET}/out", folder, survey(folder))
+
+
+def test_an_old_checkpoint_stays_in_the_bucket_until_the_new_one_is_there(outputs, folder, bucket):
+    (folder / "1.pt").write_text("first")
+    outputs.push()
+    (folder / "1.pt").unlink()
+    (folder / "2.pt").write_text("sec")
+    outputs.push(quiet_seconds=600)
+    assert list(bucket) == ["out/1.pt"]
+    outputs.push()
+    assert list(bucket) == ["out/2.pt"]
+
+
+def test_a_file_that_changes_on_its_way_does_not_replace_the_whole_one(outputs, client, folder, bucket, monkeypatch):
+    (folder / "model").write_text("whole")
+    outputs.push()
+    (folder / "model").write_bytes(b"x" * (3 << 20))
+    upload = client.upload
+
+    def disturbed(address, chunks, size):
+        def rewritten_meanwhile():
+            for chunk in chunks():
+                yield chunk
+                os.utime(folder / "model", (0, 0))
+
+        return upload(address, rewritten_meanwhile, size)
+
+    monkeypatch.setattr(client, "upload", disturbed)
+    assert outputs.push() == ["model: it changed meanwhile"]
+    assert bucket["out/model"].data == b"whole"
+
+
+def test_the_files_of_a_renamed_folder_are_outputs_and_an_impossible_name_is_reported(outputs, folder, bucket):
+    (folder / "old").rename(folder / "new")
+    (folder / "two\nlines").touch()
+    assert outputs.push() == ["'two\\nlines': a bucket takes no such name"]
+    assert list(bucket) == ["out/new/shipped"]
