@@ -4,6 +4,7 @@ import logging
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -207,19 +208,13 @@ class _Channel:
 
     def __init__(self, channel: paramiko.Channel, link: FabricLink) -> None:
         self._channel, self._link = channel, link
-        self._hung_up = False
+        self._hung_up = self._torn = False
 
     def recv(self, size: int) -> bytes:
-        try:
-            return self._channel.recv(size)
-        except _BROKEN:
-            return b""
+        return self._read(self._channel.recv, size)
 
     def recv_stderr(self, size: int) -> bytes:
-        try:
-            return self._channel.recv_stderr(size)
-        except _BROKEN:
-            return b""
+        return self._read(self._channel.recv_stderr, size)
 
     def sendall(self, data: bytes) -> None:
         sent = 0
@@ -245,6 +240,15 @@ class _Channel:
 
     def failure(self, *, began: bool) -> HpckitError | None:
         # sshd sends end-of-file after the last byte of both streams. A broken link sends none.
-        if self._channel.eof_received or (self._link.alive and not self._hung_up and not began):
+        whole = self._channel.eof_received and not self._torn
+        if whole or (self._link.alive and not self._hung_up and not began):
             return None
         return LostError(self._link.name).midway()
+
+    def _read(self, take: Callable[[int], bytes], size: int) -> bytes:
+        try:
+            return b"" if self._torn else take(size)
+        except _BROKEN:
+            # Paramiko drops a piece whose receipt it can't acknowledge. Reading on would leave a hole.
+            self._torn = True
+            return b""

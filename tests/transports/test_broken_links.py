@@ -3,11 +3,34 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import paramiko
 import pytest
 
 from hpckit.errors import UnreachableError
+from hpckit.transports import connect
 
 pytestmark = pytest.mark.cluster
+
+
+def test_a_piece_that_paramiko_drops_ends_the_stream_and_leaves_no_hole(settings, monkeypatch):
+    def lose_the_second(channel, size):
+        data = recv(channel, size)
+        if b"second" in data:
+            raise EOFError  # As when the link breaks while the piece is being acknowledged.
+        return data
+
+    recv = paramiko.Channel.recv
+    monkeypatch.setattr(paramiko.Channel, "recv", lose_the_second)
+    with connect(settings(transport="fabric")) as transport:
+        process = transport.start("for word in first second third; do echo $word; read -r _; done")
+        assert process.stdout.readline() == b"first\n"
+        process.stdin.write(b"\n")
+        process.stdin.flush()
+        assert process.stdout.readline() == b""
+        process.stdin.close()
+        assert process.stdout.read() == b""
+        with pytest.raises(UnreachableError):
+            process.wait()
 
 
 def test_a_cut_is_no_exit_status_and_the_next_script_reconnects(dial, link):
