@@ -187,6 +187,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str, origin: Where) -> InputErro
     line = lines[number]
     if odd := re.search(r"[^\S \t]|[\u200b\ufeff\uff1a]", "".join(lines[max(number - 1, 0) : number + 1])):
         fix = f"replace {describe(odd[0])}, on this line or the one above"
+    elif line.lstrip().startswith("```"):
+        fix = "delete the lines with ```, which belong to the page that this was copied from"
     elif "\t" in line:
         fix = "indent with spaces, not tabs"
     elif re.search(r"[:-] +[%@`*&]", line):

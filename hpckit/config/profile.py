@@ -55,7 +55,7 @@ class Partition:
 class Profile:
     version: int = key(kinds.VERSION, "The format's version.", kinds.FORMAT)
     extends: str | None = key(kinds.scalar(cluster_name), "The profile to start from.")
-    description: str = key(LINE, "A line for `hpckit clusters list`.", "")
+    description: str = key(TEXT, "A line for `hpckit clusters list`.", "")
     notes: str = key(TEXT, "What users should know, and where these facts come from.", "")
     scheduler: str = key(choice(*SCHEDULERS), "What runs the jobs.", "")
     ssh: SshKeys = key(Section(SshKeys, shorthand="host"), "How to get there. Absent: this machine.")

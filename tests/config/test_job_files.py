@@ -75,6 +75,7 @@ def test_all_of_a_files_errors_come_at_once_with_lines_and_fixes():
     ("text", "line", "said"),
     [
         ("command: x\nresources:\n\ttime: 1h", 3, "tabs"),
+        ("```yaml\ncommand: x\n```", 1, "delete the lines"),
         ("command: x\nname: %j.out", 2, "quote"),
         ("command: echo a: b", 1, "quote the whole value"),
         ('command: "echo\nname: x', 1, "close each quote"),
