@@ -7,7 +7,6 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from hpckit import script
 from hpckit.config import clusters
 from hpckit.config.profile import Profile
 from hpckit.plan.steps import Plan, Step
@@ -28,6 +27,8 @@ def render(plan: Plan, step: Step) -> str:
     """What a step is submitted as, worked out offline."""
     if plan.profile.scheduler in _SERVICES:
         return str(import_module(f"hpckit.backends.{plan.profile.scheduler}.request").render(plan, step))
+    from hpckit import script
+
     return script.render(step, plan.profile)
 
 

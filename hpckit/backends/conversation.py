@@ -58,3 +58,11 @@ class Conversation:
         output, ending, _ = bytes(received).split(self._mark)
         code, _, said = ending.decode(errors="replace").partition(" ")
         return Reply(int(code), output, said)
+
+
+def said(reply: Reply) -> str:
+    """A failed script's own words."""
+    text = reply.stderr.strip()
+    if text.endswith(": is not set"):  # From `shell.path`.
+        return f"${text.split(': ')[-2]} is not set there after a login; check the paths in the profile and job file"
+    return text or f"a command ended with status {reply.status}"

@@ -10,10 +10,10 @@ from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 
-from hpckit import feedback, schedulers, script, shell, transports
-from hpckit.backends import batches, evidence, judge, submission
-from hpckit.backends.base import Backend, Order, RefusedError
-from hpckit.backends.conversation import Conversation
+from hpckit import feedback, schedulers, shell, transports
+from hpckit.backends import evidence, judge
+from hpckit.backends.base import Backend, Order
+from hpckit.backends.conversation import Conversation, said
 from hpckit.config import clusters
 from hpckit.config.profile import Profile
 from hpckit.errors import HpckitError
@@ -63,23 +63,18 @@ class HostBackend(Backend):
         """Run a short script that may safely run twice. It can use `$workdir` and the scheduler's functions."""
         reply = self._conversation.ask(request)
         if reply.status:
-            raise HpckitError(f"{self.profile.name}: {submission.said(reply)}")
+            raise HpckitError(f"{self.profile.name}: {said(reply)}")
         return reply.stdout
 
     def test(self, plan: Plan) -> str:
-        answers = []
-        for step in plan.steps:
-            indices = submission.indices_of(batches.split(step, step.points, self.profile)[0])
-            flags = shell.join(self.scheduler.flags(step, self.profile, "test/submissions/1/0", indices))
-            text = shell.quote(script.header(script.render(step, self.profile)) + "true\n")
-            reply = self._conversation.ask(f"printf %s {text} | scheduler_test {flags}")
-            answer = (reply.stdout.decode(errors="replace") + reply.stderr).strip()
-            if reply.status:
-                raise RefusedError(self.profile, answer)
-            answers.append(answer)
+        from hpckit.backends import submission
+
+        answers = (submission.test(step, self.profile, self.scheduler, self._conversation) for step in plan.steps)
         return "\n".join(filter(None, answers))
 
     def submit(self, order: Order) -> None:
+        from hpckit.backends import submission  # It brings Jinja, which tracking has no need of.
+
         submission.submit(order, self, self.scheduler)
 
     def poll(
