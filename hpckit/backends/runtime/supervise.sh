@@ -134,7 +134,7 @@ conclude() {
   child=''
   if [[ $cut == cancelled ]] || { ((code)) && is_cancelled; }; then
     record cancelled
-  elif [[ -n $cut ]] || { [[ -n $warned ]] && ((code || max_requeues)); }; then
+  elif [[ -n $cut$warned ]]; then
     # A program that heeds the warning may well exit with 0, so its status doesn't say that it is done.
     out_of_time
     stopping=1
