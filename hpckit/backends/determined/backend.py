@@ -146,6 +146,13 @@ class DeterminedBackend(Backend):
             self._file_servers[master.url] = shells.Shell(master, site, partial(shells.file_server, master, site))
         return self._file_servers[master.url]
 
+    def check_lasting(self, path: str) -> None:
+        site = self._site()
+        full, storage = site.path(path, self.profile.name), site.storage()["host_path"]
+        if not f"{full}/".startswith(f"{storage}/"):
+            problem = f"hpckit reaches only {storage} on {self.profile.name}; {full} would vanish with its container"
+            raise InputError(problem, f"name a path inside {storage}")
+
     def enter(self, record: Record, job: Job) -> Transport:
         from hpckit.backends.inside import Inside
 

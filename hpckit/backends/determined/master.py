@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 import requests
@@ -129,6 +130,12 @@ class Master:
             return dict(reply.json())
         except (ValueError, TypeError):
             raise UnreachableError(f"{self.url} doesn't answer as a Determined master", "check the address") from None
+
+
+def parse_time(text: str) -> datetime:
+    """The master's times are in UTC, with up to nine decimals."""
+    seconds, _, fraction = text.removesuffix("Z").partition(".")
+    return datetime.fromisoformat(f"{seconds}.{fraction[:6]:0<6}+00:00")
 
 
 class _Adapter(HTTPAdapter):

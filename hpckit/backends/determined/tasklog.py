@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from hpckit.backends.determined import relay
-from hpckit.backends.determined.master import Master
+from hpckit.backends.determined.master import Master, parse_time
 from hpckit.backends.evidence import Verdict
 
 _PAGE = 1000  # The master's own batch. It pages by rising id, which works only forwards.
@@ -69,6 +69,4 @@ class TaskLog:
 
 def _just_before(timestamp: str) -> str:
     """`timestampAfter` leaves out lines of that very time, and several may share it."""
-    seconds, _, fraction = timestamp.removesuffix("Z").partition(".")
-    time = datetime.fromisoformat(f"{seconds}.{fraction[:6]:0<6}") - timedelta(microseconds=1)
-    return f"{time.isoformat()}Z"
+    return f"{parse_time(timestamp) - timedelta(microseconds=1):%Y-%m-%dT%H:%M:%S.%f}Z"

@@ -11,7 +11,7 @@ from hpckit import feedback
 from hpckit.backends import judge
 from hpckit.backends.determined import launch
 from hpckit.backends.determined.launch import Mark
-from hpckit.backends.determined.master import ApiError, Json, Master
+from hpckit.backends.determined.master import ApiError, Json, Master, parse_time
 from hpckit.backends.determined.tasklog import TaskLog
 from hpckit.backends.evidence import Evidence, Receipt, Verdict
 from hpckit.config import clusters
@@ -78,30 +78,37 @@ class Tasks:
         # What the master has just said is the last word, whatever the agents' clocks show.
         evidence = Evidence(now, present={record.id}, asked=2**62)
         evidence.receipts[record.id] = {each.number: Receipt(int(each.created)) for each in record.submissions}
+        ends: dict[tuple[str, int], float] = {}
         for job in (job for job in jobs if job.key in places):
             place = places[job.key]
             listed = self._listed.get(Mark.of(record, place))
             if task := listed["id"] if listed else job.scheduler_id:
-                evidence.queue.rows[place.tag, place.slot], verdict = self._ask_about(task, listed)
+                allocation = self._allocation(task, listed)
+                evidence.queue.rows[place.tag, place.slot], verdict = self._ask_about(task, listed, allocation)
                 evidence.verdicts |= {f"{record.id}/steps/{job.step}/{job.key[1]}": verdict} if verdict else {}
-        old = {job.key: job for job in jobs}
+                ends |= {job.key: parse_time(end).timestamp()} if (end := allocation.get("endTime")) else {}
+        attempts = {job.key: job.attempt for job in jobs}
         for job in judge.judge(replace(record, jobs=jobs), evidence, patience=0):
-            yield replace(job, attempt=max(job.attempt, old[job.key].attempt))
+            ended = job.ended or (ends.get(job.key) if job.started else None)  # A kill leaves no verdict.
+            yield replace(job, attempt=max(job.attempt, attempts[job.key]), ended=ended)
 
-    def _ask_about(self, task: str, listed: Json | None) -> tuple[Row, Verdict | None]:
-        state = listed["state"].removeprefix("STATE_") if listed else "TERMINATED"
+    def _allocation(self, task: str, listed: Json | None) -> Json:
+        """It says how a task ended, and is kept for good. Masters before 0.26 don't serve it."""
+        if listed and listed["state"] != "STATE_TERMINATED":
+            return {}
+        return (self._master.find(f"allocations/{task}.1") or {}).get("allocation") or {}
+
+    def _ask_about(self, task: str, listed: Json | None, allocation: Json) -> tuple[Row, Verdict | None]:
+        state = (listed or allocation).get("state", "TERMINATED").removeprefix("STATE_")
         if state in _WAITS:
             return Row(State.PENDING, task, _WAITS[state]), None
-        allocation: Json = {}
-        if state == "TERMINATED":
-            allocation = (self._master.find(f"allocations/{task}.1") or {}).get("allocation") or {}
         try:
             verdicts, failure = TaskLog(self._master, task).last_words()
         except ApiError as error:
             if error.status != 404:
                 raise
             return Row(State.UNKNOWN, task, "the master doesn't know this task"), None
-        if state != "TERMINATED" or (not listed and allocation.get("state", "STATE_TERMINATED") != "STATE_TERMINATED"):
+        if state != "TERMINATED" and not allocation.get("endTime"):
             # An ending counts only once the task is over, since only then has all of its log arrived.
             return Row(State.RUNNING, task), next((each for each in verdicts if each.event in _GOING_ON), None)
         return _ending(task, allocation, (listed or {}).get("exitStatus") or "", failure), next(iter(verdicts), None)
@@ -115,7 +122,9 @@ def _ending(task: str, allocation: Json, exit_status: str, failure: str) -> Row:
     if failure:
         return Row(State.FAILED, task, failure, code)
     if words.startswith(("allocation killed", "allocation aborted", "allocation stopped after")):
-        return Row(State.CANCELLED, task, words)
+        return Row(State.CANCELLED, task, "" if "user requested" in words else words)
+    if missing := re.search(r"bind source path does not exist: (.+)", words):
+        return Row(State.FAILED, task, f"the agent has no {missing[1]} to mount; check inputs, bind_mounts and workdir")
     if words.startswith("allocation preempted"):
         return Row(State.PREEMPTED, task, words)
     if code or "fail" in words or "crashed" in words:

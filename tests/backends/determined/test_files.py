@@ -2,6 +2,8 @@
 
 import socket
 
+from hpckit import backends, shell
+from hpckit.config import clusters
 from tests.interactive import live
 from tests.sites.determined import MARKS
 from tests.user import until
@@ -33,13 +35,34 @@ def test_uploads_fetch_and_clean_share_one_shell_that_takes_no_slot(alice, maste
     assert [path.name for path in (alice.project / "here").iterdir()] == ["copy"]
     alice("clean", "job", "vae", "--yes")
     assert not (master.home / "hpckit-runs" / "runs" / first["id"]).exists()
-    (shell,) = (task for task in master.api.tasks.values() if task.kind == "shell")
-    assert shell.config["resources"]["slots"] == 0
+    (helper,) = (task for task in master.api.tasks.values() if task.kind == "shell")
+    assert helper.config["resources"]["slots"] == 0
 
-    shell.kill()  # As when it has been idle.
+    helper.kill()  # As when it has been idle.
     alice("sync", "labels/", ":~/copied")
     assert (master.home / "copied" / "a.txt").read_text() == "label"
     assert not [path for path in own_settings.rglob("*") if path.is_file() and b"PRIVATE KEY" in path.read_bytes()]
+
+
+def test_the_shell_for_files_stays_while_it_is_used_and_then_ends_by_itself(alice, master, monkeypatch):
+    limit, source = master.home / "idle-seconds", shell.source
+    limit.write_text("300")
+    monkeypatch.setattr(shell, "source", lambda *names: source(*names).replace("< 300", f"< $(cat {limit})"))
+    for name, value in alice.env.items():
+        monkeypatch.setenv(name, value)
+    with backends.connect(clusters.load(None)).transport() as transport:
+        assert (
+            transport.run("sleep 1; echo 3 >new; mv new idle-seconds; sleep 5; echo still here").stdout
+            == b"still here\n"
+        )
+    until(lambda: [task.state for task in master.api.tasks.values()] == ["TERMINATED"])
+
+
+def test_files_are_not_put_where_they_would_vanish_with_a_container(alice, master):
+    alice.write("set/a.txt", "data")
+    assert "would vanish" in alice("sync", "set", f":{master.storage}/sets", status=2).stderr
+    assert "would vanish" in alice("ide", "--dir", "~/../bob", status=2).stderr
+    assert not master.api.tasks
 
 
 def test_clean_spares_what_a_queued_job_needs(alice, master):
@@ -52,8 +75,8 @@ def test_clean_spares_what_a_queued_job_needs(alice, master):
 def test_a_shell_with_another_host_key_than_the_master_named_is_refused(alice, master):
     alice("submit", alice.job("touch out"), "--follow")
     alice("fetch")
-    (shell,) = (task for task in master.api.tasks.values() if task.kind == "shell")
-    shell.keys["publicKey"] = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB"
+    (helper,) = (task for task in master.api.tasks.values() if task.kind == "shell")
+    helper.keys["publicKey"] = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB"
     failed = alice("fetch", "--to", "again", status=None)
     assert failed.returncode
     assert "host key" in failed.stderr

@@ -34,6 +34,7 @@ def test_verdicts_outlast_the_masters_memory_and_a_kill_is_no_success(alice, mas
     master.api.forget_finished()
     assert states(alice) == {"good": ("completed", 0), "bad": ("failed", 3), "killed": (killed, None)}
     assert alice.log("killed") == "started\n"
+    assert bool(alice.status("killed")["jobs"][0]["ended"]) == has_allocations
 
     alice("cancel", "killed")
     assert alice.status("killed")["state"] == "cancelled"
@@ -54,7 +55,7 @@ def test_a_queued_job_says_why_it_waits_and_can_be_cancelled(alice, master):
 def test_a_job_that_cant_start_fails_with_the_cause(alice, master):
     missing = alice.wait(alice.submit("true", inputs={"data": "~/no-such-data"}))
     assert missing["state"] == "failed"
-    assert f"does not exist: {master.home}/no-such-data" in missing["reason"]
+    assert f"has no {master.home}/no-such-data to mount" in missing["reason"]
 
     alice.write("data/file", "in the way")
     clash = alice.wait(alice.submit("true", inputs={"data": "~"}))
