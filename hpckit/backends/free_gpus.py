@@ -6,7 +6,6 @@ from collections.abc import Callable
 from importlib import import_module
 
 from hpckit.config.profile import Profile
-from hpckit.errors import HpckitError
 from hpckit.gpus import Gpus
 
 
@@ -15,8 +14,5 @@ def read(profile: Profile, ask: Callable[[str], bytes]) -> list[Gpus]:
     # report.sh's `queue` keeps the reply for as long as the site wants between two questions.
     max_age = profile.poll_interval.seconds if profile.poll_interval and not profile.nodes else 0
     reply = ask(f"scheduler_query() {{\n{listing.QUERY}\n}}\nqueue {max_age} gpus").decode(errors="replace")
-    try:
-        rows: list[Gpus] = listing.parse(reply.partition("\n")[2])
-    except HpckitError as error:
-        raise HpckitError(f"{profile.name}: {error.problem}", error.fix) from None
+    rows: list[Gpus] = listing.parse(reply.partition("\n")[2])
     return rows
