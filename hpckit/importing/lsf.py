@@ -103,7 +103,9 @@ class _Request:
         slots, line = (int(option.value or 1), option.line) if option else (1, None)
         span, match = self._find("span", r"hosts=1|ptile=([1-9]\d{0,8})")
         on_each = min(slots, int(match[1] or slots)) if match else slots
-        self.last.pop("-n", None)
+        # hpckit would keep a GPU job on one host. The option itself leaves LSF as free as it was.
+        if span or slots == 1 or "-gpu" not in self.last:
+            self.last.pop("-n", None)
         if span and slots % on_each == 0:
             self.parts.remove(span)
             self.draft.set("resources.nodes", slots // on_each, span.line)

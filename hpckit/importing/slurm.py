@@ -30,7 +30,7 @@ def translate(lines: Iterable[tuple[int, str]], draft: Draft, profile: Profile) 
         raise draft.error(rivals[1].line, problem, "keep one of the two")
     taken = set()
     for name, take in _KEYS.items():
-        if name in given and not _is_entangled(name, given) and take(given[name], draft):
+        if name in given and not _is_entangled(name, given, draft) and take(given[name], draft):
             taken.add(name)
     for option in options:
         if option.name in ("wait", "test-only", "wrap"):
@@ -57,11 +57,12 @@ def _last_of_each(options: Iterable[Option]) -> list[Option]:
     return list(last.values())
 
 
-def _is_entangled(name: str, given: dict[str, Option]) -> bool:
-    """Whether hpckit's spelling of this option would collide with one that stays a directive."""
+def _is_entangled(name: str, given: dict[str, Option], draft: Draft) -> bool:
+    """Whether this option, as a key, would change what another one means."""
     if name in ("gpus", "gpus-per-node"):
         return "gres" in given or (name == "gpus" and "gpus-per-node" in given)
-    return False
+    # From the two task counts hpckit would work out a node count, which the script leaves to Slurm.
+    return name == "ntasks-per-node" and "ntasks" in given and not draft.get("nodes")
 
 
 def _enter(folder: str) -> list[str]:

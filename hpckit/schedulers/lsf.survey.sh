@@ -1,0 +1,19 @@
+# shellcheck shell=bash
+# What a new profile needs to know of an LSF site.
+
+lsf_version() { type -P bsub >/dev/null && { LSB_NTRIES=1 within 30 lsid 2>/dev/null || bsub -V 2>&1; }; }
+
+lsf_survey() {
+  local -x LSB_NTRIES=1
+  echo @queues
+  within 30 bqueues -l -u "$(id -un)" || return
+  echo @hosts
+  within 30 lshosts -w 2>/dev/null
+  echo @gpus
+  within 30 bhosts -w -gpu 2>/dev/null
+  echo @config
+  {
+    cat "${LSF_ENVDIR:-/etc}/lsf.conf"
+    within 30 bparams -a
+  } 2>/dev/null | grep -E '^\s*(LSF_UNIT_FOR|LSB_JOB_MEM|LSB_GPU_NEW|RESOURCE_RESERVE_PER|MAX_JOB_ARRAY_SIZE)' || :
+}
