@@ -38,7 +38,7 @@ class Parser(argparse.ArgumentParser):
         job_id = f"{run}-{point}" if point else run
         self.flag("job_dir", "results go to DIR/ID (default under hpckit: results)", "DIR",
                   default="results", required=not run, type=Path)  # fmt: skip
-        self.flag("job_id", "use an ID again to resume (default under hpckit: the run's id)", "ID",
+        self.flag("job_id", "use an ID again to resume (default under hpckit: RUN-POINT)", "ID",
                   default=job_id, required=not run)  # fmt: skip
         self.flag("config_file", "settings, as YAML or JSON", "FILE", type=Path)
         self.flag("stack", "horovod or mpi4py (default: the first installed)", "NAME", choices=list(STACKS))

@@ -93,7 +93,7 @@ class Recipe:
         elif locked:
             yield [uv, "sync", "--locked", "--no-dev", "--python", python, *extras]
         elif self._is_package():
-            yield [*install, *([] if uv else ["--use-pep517"]), "-e", f".[{','.join(self.extras)}]".replace("[]", "")]
+            yield [*install, "-e", f".[{','.join(self.extras)}]".replace("[]", "")]
         elif uv:
             yield [*install, "-r", "pyproject.toml", *extras]
         else:
@@ -180,6 +180,7 @@ def build(recipe: Recipe, link: Path) -> None:
         shutil.rmtree(remains, ignore_errors=True)
     venv, log = Path(tempfile.mkdtemp(prefix=f"{link.name}.", dir=link.parent)), link.with_suffix(".log")
     variables = dict(os.environ, UV_PROJECT_ENVIRONMENT=str(venv), VIRTUAL_ENV=str(venv), NO_COLOR="1")
+    variables["PIP_USE_PEP517"] = "1"  # Older pips otherwise leave no record of where a package came from.
     folder = recipe.source if recipe.is_project else recipe.code
     try:
         with log.open("w", encoding="utf-8", buffering=1) as output, tidy(recipe):
