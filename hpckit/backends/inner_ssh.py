@@ -6,7 +6,9 @@ One job step then carries a terminal, X11 and any number of connections, where t
 from __future__ import annotations
 
 import base64
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import paramiko
@@ -14,7 +16,7 @@ import paramiko
 from hpckit import shell
 from hpckit.backends.pipe import NoWayInError, Pipe
 from hpckit.errors import HpckitError
-from hpckit.transports import Process, Ssh
+from hpckit.transports import Process, Ssh, console
 from hpckit.transports.fabric_link import FabricLink
 from hpckit.transports.link import Link, LostError
 from hpckit.transports.prompts import Prompter
@@ -34,9 +36,10 @@ class InnerSsh(Remote):
         process = self._start(f"{shell.source('backends/sshd.sh')}serve_pipe {public}")
         pipe = Pipe(process)
         # The host key comes over a way that is already trusted.
-        user, host_key = pipe.await_line("@sshd ").rsplit(" ", 1)
+        user, terminals, host_key = pipe.await_line("@sshd ").rsplit(" ", 2)
         login = {"username": user, "pkey": key, "hostkey": paramiko.Ed25519Key(data=base64.b64decode(host_key))}
-        return _InnerLink(self._hop, pipe, login, self._ssh.timeout_seconds)
+        kind = _InnerLink if terminals == "yes" else _LinkWithoutTerminals
+        return kind(self._hop, pipe, login, self._ssh.timeout_seconds)
 
     def _settings(self, link: Link) -> Hop:
         return self._hop
@@ -56,3 +59,27 @@ class _InnerLink(FabricLink):
         if isinstance(error, paramiko.AuthenticationException):
             return NoWayInError("an sshd that you start there lets nobody in")
         return LostError(self.name)
+
+
+class _LinkWithoutTerminals(_InnerLink):
+    """util-linux's `script` opens the terminal, and leaves its name in the sshd's private folder."""
+
+    def terminal(self, command: str, *, x11: bool) -> int:
+        def size() -> str:
+            return "cols {} rows {}".format(*os.get_terminal_size(1))
+
+        def resize() -> None:
+            with suppress(HpckitError):
+                self.session(shell.join(["sh", "-c", f'stty {size()} <"$(cat "$XAUTHORITY.tty")"']))
+
+        inner = f'tty >"$XAUTHORITY.tty"; stty {size()}; {command}'
+        words = ["env", "SHELL=/bin/sh", f"TERM={console.kind()}", "script", "-qefc", inner, "/dev/null"]
+        with self._session(x11) as channel, suppress(OSError, EOFError, paramiko.SSHException):
+            channel.set_combine_stderr(True)
+            channel.exec_command(shell.join(words))
+            with console.raw(resize), console.forwarding_input(channel.sendall, channel.shutdown_write):
+                while data := channel.recv(1 << 16):
+                    console.write(1, data)
+                if (status := channel.recv_exit_status()) >= 0:
+                    return status
+        raise LostError(self.name).midway()

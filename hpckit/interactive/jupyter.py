@@ -67,13 +67,10 @@ def to_stop(wish: Wish, folder: str | None) -> list[Record]:
 
 
 def _serving(records: list[Record], wish: Wish, folder: str | None) -> list[Record]:
-    def serves(record: Record) -> bool:
-        place = workspace.choose(record.profile, wish, folder)
-        return record.labels.get("folder") == place.folder or (
-            not folder and record.labels.get("project") == place.project
-        )
-
-    return list(filter(serves, records))
+    """Those that serve this very folder. If none was named, else those that were started from this project."""
+    places = [(record, workspace.choose(record.profile, wish, folder)) for record in records]
+    exact = [record for record, place in places if record.labels.get("folder") == place.folder]
+    return exact if exact or folder else [each for each, place in places if each.labels.get("project") == place.project]
 
 
 def _ensure_installed(made: Plan, login: Transport | None, agreed: bool) -> None:

@@ -3,6 +3,7 @@
 Options on the command line beat the user's own configuration, which may have turned the token off.
 """
 
+import logging
 import os
 import secrets
 import socket
@@ -28,6 +29,10 @@ sys.argv += [
     f"--ServerApp.root_dir={os.path.realpath('.')}",
     f"--{'IdentityProvider' if jupyter_server.version_info[0] > 1 else 'ServerApp'}.token={token}",
 ]
+# Jupyter logs the addresses of failed requests, and of the pages that they came from.
+plain = logging.StreamHandler.format
+logging.StreamHandler.format = lambda self, record: plain(self, record).replace(token, "...")  # type: ignore[method-assign]
+
 server = LabApp.initialize_server(sys.argv[1:])
 # Only now is the port certain: another program may have taken the first one.
 with open(ready, "w") as file:  # noqa: PTH123

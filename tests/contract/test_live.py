@@ -1,6 +1,5 @@
 """Getting into a running job, and the servers that hpckit starts in one."""
 
-import json
 import re
 import signal
 
@@ -50,7 +49,7 @@ def test_a_kernel_outlives_the_command_and_stop_leaves_nothing(user):
     second = live.Lab(user, job)
     assert second.address == first.address
     assert second.execute(kernel, "print(kept * 6)") == "42"
-    (run,) = json.loads(user("status", "--json").stdout)
+    (run,) = live.active(user)
 
     user("jupyter", "--stop")
     assert second.command.wait(120) == 0
@@ -62,7 +61,7 @@ def test_a_kernel_outlives_the_command_and_stop_leaves_nothing(user):
 @pytest.mark.needs("services")
 def test_plain_ssh_lands_inside_the_ide_job(user):
     name = user("ide").stdout.strip()
-    (run,) = json.loads(user("status", "--json").stdout)
+    (run,) = live.active(user)
     done = live.ssh(user, name, "echo $HPCKIT_RUN_ID; exit 5")
     assert (done.stdout.splitlines()[-1:], done.returncode) == ([run["id"]], 5), done.stderr
     user("ide", "--stop")

@@ -38,6 +38,11 @@ def address(child):
     return line
 
 
+def active(user):
+    """The user's runs that are not over. A cluster's index also holds those of earlier tests."""
+    return [run for run in json.loads(user("status", "--json").stdout) if run["state"] in ("pending", "running")]
+
+
 def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

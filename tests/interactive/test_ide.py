@@ -1,6 +1,5 @@
 """The user's own OpenSSH, through the stable name."""
 
-import json
 import re
 import subprocess
 from pathlib import Path
@@ -43,7 +42,7 @@ def test_one_name_leads_to_each_allocation_in_turn(slurm_user, on_terminal, tmp_
     child.expect("Add `Include")
     child.sendline("y")
     child.expect(pexpect.EOF)
-    (run,) = json.loads(user("status", "--json").stdout)
+    (run,) = live.active(user)
     assert live.ssh(user, "-F", Path.home() / ".ssh/config", "hpckit-test", "true").returncode == 0
 
     user("cancel", run["id"])
