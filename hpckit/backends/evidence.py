@@ -58,6 +58,7 @@ class Evidence:
     verdicts: dict[str, Verdict] = field(default_factory=dict)  # By RUN/steps/STEP/POINT.
     cancelled: set[str] = field(default_factory=set)  # "RUN SUBMISSION *", or "... STEP *", or "... STEP POINT".
     notes: dict[str, State] = field(default_factory=dict)  # By file, without its suffix.
+    takes_notes: bool = False  # The scheduler writes any at all.
     queue: Queue = field(default_factory=lambda: Queue({}))
     asked: int = 0  # When the scheduler was.
 
@@ -70,6 +71,7 @@ def parse(reply: str, notes: Mapping[str, State]) -> tuple[Evidence, str]:
     asked, _, queue = sections["queue"].partition("\n")
     skew = time.time() - now
     found = Evidence(now, round(skew) if abs(skew) > 30 else 0, sections["folder"].rstrip("\n"), asked=int(asked or 0))
+    found.takes_notes = bool(notes)
     found.present, found.listed = set(sections["present"].split()), sections["all"].split()
     for run, number, word, value in re.findall(r"^(\w+)/\w+/(\d+)/receipt:(\w+) (.+)", sections["receipts"], re.M):
         receipt = found.receipts[run].setdefault(int(number), Receipt())

@@ -107,7 +107,11 @@ def _ended(case: _Case, verdict: Verdict, evidence: Evidence) -> Outcome:
     if state is State.FAILED:
         if cause := case.note or (row.state if row and row.state in _KILLS else None):
             return Outcome(cause, row.reason if row and row.state is cause else "", verdict.exit_code)
-        if (row is None or row.state.active) and 0 <= evidence.now - verdict.time < _NOTE_DELAY and evidence.asked:
+        if (
+            (row is None or row.state.active)
+            and 0 <= evidence.now - verdict.time < _NOTE_DELAY
+            and evidence.takes_notes
+        ):
             return Outcome(State.RUNNING)
     return Outcome(state, verdict.reason, verdict.exit_code)
 

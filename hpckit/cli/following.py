@@ -53,7 +53,7 @@ def announce(run: Run, args: Namespace) -> int:
     terminal.say(f"Submitted {run.name} to {run.cluster} as run {run.id} ({what}).")
     if args.follow:
         with detachable(run):
-            print_log(run.logs(follow=True, tail=0 if any(job.attempt for job in run.jobs) else None), args.json)
+            print_log(watching.logs(run._record, lambda: run.jobs, follow=True, only_new=True), args.json)
         return conclude(run, args.json)
     terminal.print_json(run.to_json()) if args.json else print(run.id)
     return 0

@@ -58,27 +58,37 @@ def summarize(jobs: Sequence[Job]) -> str:
     return f"{job.state}{where}{attempt}{f' ({job.reason})' if job.reason else ''}"
 
 
-def logs(record: Record, jobs: Callable[[], Sequence[Job]], *, follow: bool, tail: int | None) -> Iterator[str]:
-    """The jobs' logs as pieces of text. Where there are several, each line says whose it is."""
+def logs(
+    record: Record, jobs: Callable[[], Sequence[Job]], *, follow: bool, tail: int | None = None, only_new: bool = False
+) -> Iterator[str]:
+    """The jobs' logs as pieces of text. Where there are several, each line says whose it is.
+
+    With `only_new`, the attempts that the record already knows of are left out.
+    """
     readers: dict[tuple[str, int], _Reader] = {}
     backend = backends.connect(record.profile)
+    past = {job.key: job.attempt for job in jobs() if only_new}
     if not follow:
         polling.poll(record.profile, [record])
     for rounds, _ in enumerate(watch(record, jobs) if follow else [None]):
         current = jobs()
-        for job in current:
-            if job.attempt and job.key not in readers:
-                prefix = f"[{record.part_name(job)}] " if len(current) > 1 else ""
-                readers[job.key] = _Reader(record, job, prefix, None if rounds else tail)
-            try:
-                if job.attempt:
+        try:
+            for job in current:
+                seen = past.get(job.key, 0)
+                if job.attempt > seen and job.key not in readers:
+                    if seen:
+                        start = _start_of_last(record, job, 1, f"hpckit: attempt {seen + 1}\n".encode())
+                    else:
+                        start = 0 if rounds or tail is None else _start_of_last(record, job, tail, b"\n")
+                    prefix = f"[{record.part_name(job)}] " if len(current) > 1 else ""
+                    readers[job.key] = _Reader(record, start, prefix)
+                if job.key in readers:
                     yield from readers[job.key].read(job, last=not follow)
-                elif boot := backend.read_boot(record, job):
+                elif boot := backend.read_boot(record, job) if job.state.active else "":
                     feedback.note(boot)
-            except UnreachableError:
-                if not (follow and any(each.state.active for each in current)):
-                    raise
-                break  # The next poll connects again, or gives up.
+        except UnreachableError:  # The next poll connects again, or gives up.
+            if not (follow and any(each.state.active for each in current)):
+                raise
 
 
 def read_tail(record: Record, job: Job, size: int) -> str:
@@ -86,11 +96,27 @@ def read_tail(record: Record, job: Job, size: int) -> str:
     return backends.connect(record.profile).read_log(record, job, -size, size)[1].decode(errors="replace")
 
 
+def _start_of_last(record: Record, job: Job, count: int, separator: bytes) -> int:
+    """Where the log's last `count` pieces begin. It reads backwards, so a long log's start never crosses the wire."""
+    backend, size = backends.connect(record.profile), 1 << 14
+    start, data = backend.read_log(record, job, -size, size)
+    if count == 0:
+        return start + len(data)
+    if separator == b"\n":
+        data = data.removesuffix(separator)
+    while len(pieces := data.rsplit(separator, count)) <= count:
+        if start == 0:
+            return 0
+        count, size = count - len(pieces) + 1, min(size * 4, _PIECE, start)
+        start, data = backend.read_log(record, job, start - size, size + len(separator) - 1)
+    return start + len(pieces[0]) + len(separator)
+
+
 class _Reader:
-    def __init__(self, record: Record, job: Job, prefix: str, tail: int | None) -> None:
+    def __init__(self, record: Record, start: int, prefix: str) -> None:
         self._backend, self._record, self._prefix = backends.connect(record.profile), record, prefix
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._position = 0 if tail is None else self._start_of_last(job, tail)
+        self._position = start
         self._open_line = ""
         self._finished: Job | None = None
 
@@ -114,19 +140,3 @@ class _Reader:
         if self._open_line and (final or len(self._open_line) > _PIECE):
             lines, self._open_line = [*lines, self._open_line], ""
         return "".join(f"{self._prefix}{line}\n" for line in lines)
-
-    def _start_of_last(self, job: Job, lines: int) -> int:
-        """Reads backwards, so a long log's start never crosses the wire."""
-        size = 1 << 14
-        start, data = self._backend.read_log(self._record, job, -size, size)
-        if lines == 0:
-            return start + len(data)
-        data = data.removesuffix(b"\n")
-        while True:
-            pieces = data.rsplit(b"\n", lines)
-            if len(pieces) > lines:
-                return start + len(pieces[0]) + 1
-            if start == 0:
-                return 0
-            lines, size = lines - len(pieces) + 1, min(size * 4, _PIECE, start)
-            start, data = self._backend.read_log(self._record, job, start - size, size)

@@ -77,6 +77,11 @@ def test_a_resume_from_another_machine_is_noticed(monkeypatch, tmp_path_factory)
     assert run.refresh().state == "completed"
 
 
+def test_following_a_resume_shows_all_of_the_new_attempt_and_none_of_the_old(user):
+    user("submit", user.job("echo $HPCKIT_ATTEMPT; seq 30000; exit 3"), "--follow", status=3)
+    assert user("resume", "--follow", status=3).stdout.split() == ["2", *map(str, range(1, 30_001))]
+
+
 def test_a_resume_cannot_change_the_points():
     run = hpckit.submit({"command": "false", "sweep": {"n": [1]}}).wait()
     with pytest.raises(hpckit.InputError, match="rerun"):
