@@ -109,7 +109,7 @@ class Profile:
 
     @cached_property
     def address(self) -> str:
-        """Equal for profiles that lead to the same runs."""
+        """Equal for profiles that lead to the same runs. The index stores it, so its form must stay."""
         ssh = self.ssh
         service = getattr(getattr(self, self.scheduler, None), "address", None)  # Of a master, or a project.
         return repr((self.scheduler, ssh.host, ssh.user, ssh.jump, ssh.config_file, self.nodes, self.workdir, service))
