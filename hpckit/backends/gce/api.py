@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
-_LOG_IN = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
+LOG_IN = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
 _UNAUTHORIZED, _FORBIDDEN, NOT_FOUND, CONFLICT, _PRECONDITION_FAILED, _PAST_THE_END = 401, 403, 404, 409, 412, 416
 
 
@@ -136,9 +136,9 @@ class Api:
         except TransportError as error:
             raise UnreachableError(f"can't renew your Google login: {error}", "check your network") from None
         except GoogleAuthError as error:
-            raise LoginError(f"your Google login has expired, or was refused: {error}", _LOG_IN) from None
+            raise LoginError(f"your Google login has expired, or was refused: {error}", LOG_IN) from None
         if reply.status_code == _UNAUTHORIZED:
-            raise LoginError(f"your Google login was refused: {GoogleError(reply).words}", _LOG_IN)
+            raise LoginError(f"your Google login was refused: {GoogleError(reply).words}", LOG_IN)
         if reply.status_code == _FORBIDDEN and "rateLimitExceeded" in reply.text:
             raise UnreachableError(GoogleError(reply).problem, "try again in a minute")
         if not reply.ok and reply.status_code not in expected:
@@ -167,4 +167,4 @@ def _default_credentials() -> Any:
             warnings.simplefilter("ignore")  # Of a missing quota project, which these two APIs don't need.
             return google.auth.default(scopes=["https://www.googleapis.com/auth/cloud-platform"])[0]
     except DefaultCredentialsError:
-        raise LoginError("you aren't logged in to Google Cloud", _LOG_IN) from None
+        raise LoginError("you aren't logged in to Google Cloud", LOG_IN) from None

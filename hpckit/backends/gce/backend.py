@@ -7,12 +7,13 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hpckit import feedback
 from hpckit.backends.base import Backend, Order
-from hpckit.backends.gce.api import Api, GoogleError
+from hpckit.backends.gce.api import LOG_IN, Api, GoogleError
 from hpckit.backends.gce.layout import vm_name
 from hpckit.backends.gce.tracking import Tracker, Vm
 from hpckit.config.profile import Profile
-from hpckit.errors import HpckitError
+from hpckit.errors import HpckitError, InputError
 from hpckit.plan.steps import Plan
 from hpckit.records import Job, Record
 
@@ -84,7 +85,8 @@ class GceBackend(Backend):
     def release(self, record: Record) -> None:
         names = {vm_name(record.id, submission.number) for submission in record.submissions}
         for vm in self._tracker.vms():
-            if vm.name in names:
+            if vm.name in names and vm.status != "STOPPING":
+                feedback.note(f"Deleting the VM {vm.name} in {vm.zone}.")
                 self._tracker.delete(vm)
 
     def strays(self) -> dict[str, str]:
@@ -98,6 +100,12 @@ class GceBackend(Backend):
         from hpckit.backends.gce import fetching
 
         return fetching.fetch(self._api, record, jobs, globs, to, options)
+
+    def login(self) -> str:
+        raise InputError(f"{self.profile.name} uses Google's own login", LOG_IN)
+
+    def logout(self) -> str:
+        raise InputError(f"{self.profile.name} uses Google's own login", "run `gcloud auth application-default revoke`")
 
     def close(self) -> None:
         self._api.close()

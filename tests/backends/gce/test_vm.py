@@ -131,6 +131,15 @@ def test_outputs_that_cannot_be_uploaded_fail_the_job(user, cloud, bucket):
     assert "not uploaded: model" in user.log(run["id"])
 
 
+def test_a_job_whose_disk_takes_no_more_still_delivers_its_outputs_and_a_verdict(user, cloud, bucket):
+    # The mount lies in the VM's own namespace, and goes with it.
+    command = 'echo 1 >model; mount --bind -o ro "$HPCKIT_RUN_DIR/steps" "$HPCKIT_RUN_DIR/steps"'
+    run = user.wait(user.submit(command))
+    assert (run["state"], "disk" in run["reason"]) == ("failed", True)
+    assert list(outputs(bucket, run["id"])) == ["model"]
+    await_deletion(cloud)
+
+
 def test_a_preempted_job_saves_its_checkpoint_and_resume_goes_on_from_it(user, cloud, bucket):
     user.write("word", "frozen")
     command = """
@@ -144,8 +153,9 @@ def test_a_preempted_job_saves_its_checkpoint_and_resume_goes_on_from_it(user, c
     assert user.status(run)["state"] == "preempted"
 
     user.write("word", "edited")
-    assert user("resume", "--follow").stdout == "hpckit: attempt 2\nsaved\nfrozen"
-    assert user.log(run).startswith("started\n")
+    user("resume")
+    log = user("logs", "-f").stdout
+    assert (log.startswith("started\n"), log.endswith("hpckit: attempt 2\nsaved\nfrozen")) == (True, True), log
     assert list(outputs(bucket, run)) == ["done"]
 
 

@@ -35,7 +35,9 @@ class Agent:
         self._home, self._shared = run / "submissions" / str(self._number), run / "shared"
         self._state, self._log = (run / "steps" / settings["step"] / name for name in ("0.state", "0.log"))
         self._supervisor: subprocess.Popen[bytes] | None = None
-        self._stopping, self._published = False, b""
+        self._stopping = False
+        self._added: list[list[str]] = []
+        self._published: list[list[str]] = []
 
     def main(self) -> None:
         signal.signal(signal.SIGTERM, self._stop)
@@ -50,13 +52,14 @@ class Agent:
                 self._prepare()
                 prepared.write_text(json.dumps(survey(self._shared)))
             outputs = Outputs(self._bucket, f"{self._folder}/outputs", self._shared, json.loads(prepared.read_text()))
-            if self._event(self._state.read_bytes()) in ("", *_ACTIVE) and not self._stopping:
+            if self._event() in ("", *_ACTIVE) and not self._stopping:
                 self._run(log, outputs)
         except _FAULTS as error:
             self._tell(str(error))
             self._conclude("failed", f"its VM couldn't set it up: {error}")
         self._finish(log, outputs)
-        (self._root / "finished").touch()
+        with suppress(OSError):
+            (self._root / "finished").touch()
         deadline = time.monotonic() + self._settings["keep_alive"]
         while time.monotonic() < deadline and not self._stopping:
             time.sleep(0.2)
@@ -134,7 +137,8 @@ class Agent:
         saver.start()
         while not _ends_within(supervisor, pause):
             try:
-                self._publish(_ACTIVE)
+                if self._event(verdicts := self._verdicts()) in _ACTIVE:
+                    self._publish(verdicts)
                 log.push()
             except _FAULTS as error:
                 _say(str(error))
@@ -143,44 +147,53 @@ class Agent:
         saver.join()
 
     def _finish(self, log: Log, outputs: Outputs | None) -> None:
-        if self._event(self._state.read_bytes()) in ("", *_ACTIVE, "stopped"):
+        if self._event() in ("", *_ACTIVE, "stopped"):
             if not self._stopping:
-                self._conclude("failed", "its supervisor was killed")
+                self._conclude("failed", "its supervisor left no verdict: was the disk or the memory full?")
             else:
-                self._conclude(*(_PREEMPTED if metadata("preempted") == "TRUE" else ("stopped", "")))
+                self._conclude(*(_PREEMPTED if _was_preempted() else ("stopped", "")))
         with suppress(*_FAULTS):
             log.push()
         if problems := outputs.push() if outputs else []:
             self._tell(*(f"not uploaded: {problem}" for problem in problems))
-            if self._event(self._state.read_bytes()) == "completed":
+            if self._event() == "completed":
                 self._conclude("failed", f"{len(problems)} of its outputs couldn't be uploaded; see the log")
-        try:
+        with suppress(*_FAULTS):
             log.push()
-        finally:
-            self._publish()
+        self._publish(self._verdicts())
 
-    def _event(self, verdicts: bytes) -> str:
+    def _verdicts(self) -> list[list[str]]:
+        """The supervisor's lines and then the agent's own, as words."""
+        return [line.split() for line in self._state.read_text("utf-8", "replace").split("\n")[:-1]] + self._added
+
+    def _event(self, verdicts: list[list[str]] | None = None) -> str:
         """What the last verdict says, if it is about this submission."""
-        words = verdicts.decode().rstrip("\n").rpartition("\n")[2].split()
-        return words[2] if words[2:] and words[0] == str(self._number) else ""
+        for last in (self._verdicts() if verdicts is None else verdicts)[-1:]:
+            if last[0] == str(self._number):
+                return last[2]
+        return ""
 
     def _conclude(self, event: str, reason: str) -> None:
-        """Add a verdict in the supervisor's format."""
-        verdicts, vm, now = self._state.read_bytes(), self._settings["vm"], int(time.time())
-        last = verdicts.decode().rstrip("\n").rpartition("\n")[2].split() or ["0", "0"]
-        attempt, started = (last[1], last[4]) if self._event(verdicts) else (str(int(last[1]) + 1), str(now))
-        with self._state.open("a", encoding="utf-8") as file:
-            print(self._number, attempt, event, "-", started, now, vm, vm, *reason.split(), file=file)
+        """Add a verdict in the supervisor's format. It stays in memory, since the disk may be full."""
+        last, vm, now = (self._verdicts() or [["0", "0"]])[-1], self._settings["vm"], str(int(time.time()))
+        attempt, started = (last[1], last[4]) if self._event() else (str(int(last[1]) + 1), now)
+        self._added.append([str(self._number), attempt, event, "-", started, now, vm, vm, *reason.split()])
 
     def _tell(self, *lines: str) -> None:
-        with self._log.open("a", encoding="utf-8", errors="replace") as file:
+        with suppress(OSError), self._log.open("a", encoding="utf-8", errors="replace") as file:
             file.writelines(f"hpckit: {line}\n" for line in lines)
 
-    def _publish(self, only: tuple[str, ...] = ()) -> None:
-        verdicts = self._state.read_bytes()
-        if verdicts != self._published and (not only or self._event(verdicts) in only):
-            self._bucket.write(f"{self._folder}/state", verdicts)
+    def _publish(self, verdicts: list[list[str]]) -> None:
+        if verdicts != self._published:
+            text = "".join(" ".join(words) + "\n" for words in verdicts)
+            self._bucket.write(f"{self._folder}/state", text.encode(errors="replace"))
             self._published = verdicts
+
+
+def _was_preempted() -> bool:
+    with suppress(OSError):
+        return metadata("preempted") == "TRUE"
+    return False
 
 
 def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
