@@ -14,6 +14,7 @@ import sys
 import time
 
 VERDICT = "hpckit verdict: "
+_CHUNK = 1 << 20
 _PIECE = re.compile(b"[^\n]{0,1499}\n|[^\n]{1,1500}")  # Escaped, it stays below the 8 KiB at which lines are cut.
 _ESCAPE = re.compile(rb"\\(?:x([0-9a-f]{2})|(\\)|c\n)")
 
@@ -43,7 +44,7 @@ def _read(path: str, offset: int) -> bytes:
     try:
         with open(path, "rb") as file:  # noqa: PTH123
             file.seek(offset)
-            return file.read(1 << 20)
+            return file.read(_CHUNK)
     except OSError:
         return b""
 
@@ -53,20 +54,23 @@ def main(log: str, state: str, *command: str) -> int:
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda caught, _: child.send_signal(caught))
     sent = told = 0
+    caught_up = False
     while True:
         status = child.poll()
-        verdicts = _read(state, told).rpartition(b"\n")
-        if verdicts[1]:
-            told += len(verdicts[0]) + 1
-            sys.stderr.buffer.write(b"".join(VERDICT.encode() + line + b"\n" for line in verdicts[0].split(b"\n")))
-            sys.stderr.flush()
+        verdicts = _read(state, told).split(b"\n")[:-1]
         data = _read(log, sent)
         sys.stdout.buffer.write(encode(data, sent))
         sys.stdout.flush()
         sent += len(data)
+        # After a resume the log of earlier attempts goes first, so that a reader finds where the new one begins.
+        caught_up = caught_up or len(data) < _CHUNK
+        if caught_up:
+            told += sum(len(line) + 1 for line in verdicts)
+            sys.stderr.buffer.write(b"".join(VERDICT.encode() + line + b"\n" for line in verdicts))
+            sys.stderr.flush()
         if not data and status is not None:
             return status if status >= 0 else 128 - status
-        if len(data) < 1 << 20 and status is None:
+        if len(data) < _CHUNK and status is None:
             time.sleep(0.25)
 
 

@@ -91,7 +91,8 @@ def test_a_resume_that_never_started_doesnt_lose_the_frozen_code(alice, master):
     alice.wait(alice.submit("cat word.txt; [ $HPCKIT_ATTEMPT = 2 ]"))
     alice("resume", "--set", "resources.gpus=9")
     alice("cancel", "job")
-    assert alice("resume", "--set", "resources.gpus=0", "--follow").stdout.endswith("attempt 2\nfrozen")
+    alice("resume", "--set", "resources.gpus=0", "--follow")
+    assert alice.log("job") == "frozenhpckit: attempt 2\nfrozen"
 
 
 def test_a_sweep_that_the_master_refuses_halfway_is_withdrawn(alice, master):
