@@ -1,11 +1,13 @@
 """A VM's life, with its real startup script."""
 
 import json
+import random
 import shutil
 import zipfile
 
 import pytest
 
+from testcluster.gce.calls import Media
 from testcluster.gce.cloud import BUCKET, Fault
 from tests import stacks
 from tests.sites import require
@@ -47,6 +49,28 @@ def test_a_failed_job_leaves_its_log_outputs_and_verdict_and_its_vm_deletes_itse
     downloaded = [call.parameters["object"] for call in cloud.calls if "generation" in call.parameters]
     assert sorted(name.rpartition("/")[2] for name in downloaded) == ["last", "metrics.json"]
     assert (home / "empty").read_text() == ""
+
+
+def test_a_fetch_that_broke_off_goes_on_and_spares_what_the_user_has_changed(user, cloud, monkeypatch):
+    cloud.compute.boots = False
+    run, model = user.submit("true"), random.randbytes(3 << 20)
+    for name, data in (("notes", b"theirs"), ("model", model)):
+        cloud.storage.put(BUCKET, f"runs/{run}/outputs/{name}", data)
+    user.write("out/notes", "my own")
+    get = cloud.storage.objects_get
+
+    def cut_short(call):
+        reply = get(call)
+        headers = {"Content-Length": str(len(model)), "Connection": "close"}
+        return Media(200, model[: 2 << 20], headers) if "generation" in call.parameters else reply
+
+    with monkeypatch.context() as patch:
+        patch.setattr(cloud.storage, "objects_get", cut_short)
+        assert "broke off" in user("fetch", "--to", "out", status=75).stderr
+    assert not (user.project / "out" / "model").exists()
+    assert "notes" in user("fetch", "--to", "out", status=None).stderr
+    assert [(user.project / "out" / name).read_bytes() for name in ("notes", "model")] == [b"my own", model]
+    assert cloud.calls[-1].headers["range"] == f"bytes={2 << 20}-"
 
 
 def test_inputs_come_from_buckets_and_earlier_runs_and_are_no_outputs(user, cloud, bucket):
@@ -96,10 +120,11 @@ def test_a_job_that_cannot_be_set_up_fails_with_the_cause(user, cloud, bucket):
     await_deletion(cloud)
 
 
-def test_a_vm_that_cannot_read_the_bucket_says_so_on_the_serial_port_and_still_goes(user, cloud):
+def test_a_vm_that_cannot_read_the_bucket_says_so_on_the_serial_port_and_still_goes(user, cloud, request):
     cloud.faults.append(Fault(lambda call: call.from_vm and call.method.startswith("storage"), 403))
     cloud.compute.environment["HPCKIT_VM_LINGER"] = "600"
     following = user.start("submit", user.job("echo ran"), "--follow")
+    request.addfinalizer(lambda: (following.kill(), following.communicate()))
     said = []
     while "may its service account read it" not in "".join(said):
         said.append(following.stderr.readline())
@@ -109,8 +134,6 @@ def test_a_vm_that_cannot_read_the_bucket_says_so_on_the_serial_port_and_still_g
     run = user.wait(user.submit("echo ran"))
     assert (run["state"], "service account" in run["reason"]) == ("failed", True)
     assert len(cloud.compute.machines) == 1
-    following.kill()
-    following.communicate()
 
 
 def test_the_log_arrives_whole_and_once_through_lost_replies_and_an_expired_token(user, cloud):
