@@ -14,10 +14,11 @@ job_members() {
 } 2>/dev/null
 
 read_member() {
-  local entry
+  local entry folder
   entries=()
   while IFS= read -r -d '' entry; do entries+=("$entry"); done <"/proc/$1/environ"
-  ((${#entries[@]})) && cd -P "/proc/$1/cwd" || return
+  ((${#entries[@]})) && folder=$(readlink "/proc/$1/cwd") || return
+  cd -- "$folder" || cd || : # It may have been deleted.
 } 2>/dev/null
 
 # /proc shows the variables that a program started with. So the job's script, and its subshells, are a
@@ -35,15 +36,17 @@ find_command() {
   done
 }
 
-# adopt_job MARK RUN_FOLDER
+# adopt_job MARK RUN_FOLDER ATTEMPT
 adopt_job() {
   local entries entry name ours='^(TERM|DISPLAY|XAUTHORITY|SSH_.*|PWD|SHELLOPTS|BASHOPTS|_)$'
   if [[ ! -d /proc/self ]]; then # As on macOS.
-    export HPCKIT_RUN_ID=${2##*/} HPCKIT_RUN_DIR=$2 HPCKIT_SHARED_DIR=$2/shared
+    export HPCKIT_RUN_ID=${2##*/} HPCKIT_RUN_DIR=$2 HPCKIT_SHARED_DIR=$2/shared HPCKIT_ATTEMPT=$3
     cd "$2/shared" || exit
     return
   fi
   find_command "$1" || { echo "hpckit: the job is no longer running on $HOSTNAME" >&2 && exit 1; }
+  # A command in Apptainer has the image's paths, and this shell is outside.
+  [[ ! " ${entries[*]}" =~ \ (APPTAINER|SINGULARITY)_CONTAINER= ]] || ours+='|^(HOME|PATH|LD_LIBRARY_PATH|.*_CONTAINER)$'
   for name in $(compgen -e); do [[ $name =~ $ours ]] || export -n "${name?}"; done
   for entry in "${entries[@]}"; do
     name=${entry%%=*}

@@ -41,9 +41,8 @@ class Inside(_Within):
         """A `borrowed` way is not closed."""
         place = record.places()[job.key]
         self._way, self._borrowed = way, borrowed
-        self._prelude = (
-            f"{shell.source('backends/adopt.sh')}adopt_job {place.tag}/{place.slot} {shell.quote(record.dir)}\n"
-        )
+        call = shell.join(["adopt_job", f"{place.tag}/{place.slot}", record.dir, str(job.attempt)])
+        self._prelude = f"{shell.source('backends/adopt.sh')}{call}\n"
 
     def start(self, script: str) -> Process:
         return self._way.start(self._prelude + script)

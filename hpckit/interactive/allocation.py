@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from hpckit import feedback, schedulers, shell
+from hpckit import feedback, schedulers, script, shell
 from hpckit.config import clusters, layers, request, schema
 from hpckit.config.document import Where
 from hpckit.config.job import OVERRIDES
@@ -17,7 +17,7 @@ from hpckit.config.profile import Profile
 from hpckit.config.request import Request
 from hpckit.errors import InputError
 from hpckit.interactive import visit
-from hpckit.plan.steps import Plan
+from hpckit.plan.steps import Plan, Step
 from hpckit.records import Record
 from hpckit.runs import index, planning, polling, submitting
 from hpckit.runs.run import Run
@@ -53,6 +53,13 @@ def plan(asked: Request, name: str, sources: tuple[str, ...], call: str) -> Plan
         with suppress(InputError):
             return planning.checked(overridden(asked, {"resources": {"time": limit}}))
     return planning.checked(asked)
+
+
+def in_environment(step: Step, profile: Profile, argv: tuple[str, ...]) -> str:
+    """A command for the step's modules, venv or container. Its own set-up lines are left out: they may do anything."""
+    environment = replace(step.environment, setup=(), after=(), secrets=())
+    bare = replace(step, environment=environment, command=argv, args=(), launcher="none")
+    return f"{profile.shell} -c {shell.quote(script.render(bare, profile))}"
 
 
 def submit(made: Plan, **labels: str) -> Run:

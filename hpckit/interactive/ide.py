@@ -44,5 +44,5 @@ def carry(run_id: str) -> int:
         raise HpckitError(f"run {run.id} is {run.state}", f"get a node with `hpckit ide --cluster {run.cluster}`")
     with closing(Visit(run)) as visit:
         visit.enter()
-        script = 'read -r port _ <"$HPCKIT_RUN_DIR/service/ready" && bridge "$port"'
+        script = 'read -r port _ <"$HPCKIT_RUN_DIR/service.$HPCKIT_ATTEMPT/ready" && bridge "$port"'
         return console.pass_through(visit.inside.start(shell.source("backends/bridge.sh") + script))

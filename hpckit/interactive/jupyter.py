@@ -6,10 +6,9 @@ import re
 import socket
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 
-from hpckit import feedback, schedulers, script, shell
+from hpckit import feedback, schedulers, shell
 from hpckit.errors import HpckitError, InputError
 from hpckit.interactive import allocation, browser, workspace
 from hpckit.interactive.allocation import Wish
@@ -80,7 +79,7 @@ def _ensure_installed(made: Plan, login: Transport | None, agreed: bool) -> None
     in_image = environment.container or (schedulers.dialect(made.profile).runs_containers and not environment.venv)
     if not login or environment.install or in_image:  # An image may take long to pull, and keeps nothing.
         return
-    reply = _in_environment(made, login, f"has_lab || {{ type -P python3; exit {_MISSING}; }}")
+    reply = _on_login_node(made, login, f"has_lab || {{ type -P python3; exit {_MISSING}; }}")
     if reply.status != _MISSING:  # Whatever else went wrong may go well on a compute node.
         return
     python = (reply.stdout.decode(errors="replace").splitlines() or ["python3"])[-1]
@@ -92,7 +91,7 @@ def _ensure_installed(made: Plan, login: Transport | None, agreed: bool) -> None
         fix = "add --install, or choose another environment with a job file or --set environment.venv=PATH"
         raise HpckitError(f"{problem}; nothing was queued", fix)
     feedback.note("Installing JupyterLab...")
-    reply = _in_environment(made, login, "install_lab && has_lab")
+    reply = _on_login_node(made, login, "install_lab && has_lab")
     if reply.status:
         said = "".join(f"\n  | {line}" for line in reply.stderr.strip().splitlines()[-12:])
         raise HpckitError(
@@ -111,11 +110,6 @@ def _check_recipe(made: Plan) -> None:
             raise InputError(f"{path} doesn't list jupyterlab; nothing was queued", "add it there")
 
 
-def _in_environment(made: Plan, login: Transport, command: str) -> Reply:
-    """Run on the login node. The job's own set-up lines are left out: they may do anything."""
-    step = made.steps[0]
-    environment = replace(step.environment, setup=(), secrets=())
-    bare = replace(
-        step, environment=environment, command=("bash", "-c", shell.source("interactive/jupyter.sh") + command)
-    )
-    return login.run(f"{made.profile.shell} -c {shell.quote(script.render(bare, made.profile))}")
+def _on_login_node(made: Plan, login: Transport, command: str) -> Reply:
+    argv = "bash", "-c", shell.source("interactive/jupyter.sh") + command
+    return login.run(allocation.in_environment(made.steps[0], made.profile, argv))

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from hpckit import launchers, schedulers
+from hpckit import schedulers, shell
 from hpckit.interactive import allocation
-from hpckit.interactive.allocation import Wish
+from hpckit.interactive.allocation import Wish, in_environment
 from hpckit.interactive.visit import Visit
 from hpckit.runs.run import Run
 
@@ -19,7 +18,9 @@ def allocate(wish: Wish) -> Run:
 def open_fresh(visit: Visit, words: Sequence[str], *, x11: bool, at_home: bool) -> int:
     """As `open_in`, in a run from `allocate`, which ends when this shell does."""
     visit.service()
-    prelude = 'sh -c "echo \\$PPID" >"$HPCKIT_RUN_DIR/service/guest"\n' + ("cd || :\n" if at_home else "")
+    prelude = 'sh -c "echo \\$PPID" >"$HPCKIT_RUN_DIR/service.$HPCKIT_ATTEMPT/guest"\n' + (
+        "cd || :\n" if at_home else ""
+    )
     return open_in(visit, words, x11=x11, prelude=prelude)
 
 
@@ -27,10 +28,7 @@ def open_in(visit: Visit, words: Sequence[str], *, x11: bool, prelude: str = "")
     """Run `words`, or the user's shell. As in `hpckit run`, a single word is shell text."""
     step, profile = visit.step, visit.record.profile
     argv = tuple(words) if len(words) > 1 else ("bash", "-c", *words) if words else ("bash",)
-    # Of all that starts the job's own command, this leaves the container.
-    command = launchers.command_line(
-        replace(step, command=argv, args=(), launcher="none"), profile, schedulers.dialect(profile)
-    )
-    if not (words or step.environment.container):
-        command = '"${SHELL:-bash}"'
-    return visit.inside.terminal(f"{prelude}exec {command}", x11=x11)
+    command = shell.join(argv) if words else '"${SHELL:-bash}"'
+    if step.environment.container and not schedulers.dialect(profile).runs_containers:
+        command = in_environment(step, profile, argv)
+    return visit.inside.terminal(f"{prelude}exec -- {command}", x11=x11)

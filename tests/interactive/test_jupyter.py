@@ -81,7 +81,7 @@ def test_the_token_is_required_and_shown_to_nobody_whatever_the_users_settings(u
     assert address in page.read_text()
     assert page.parent.stat().st_mode & 0o077 == 0
     assert not live.processes(token)
-    stored = [path for top in (user.workdir, Path.home()) for path in top.rglob("*") if "service" not in path.parts]
+    stored = [path for top in (user.workdir, Path.home()) for path in top.rglob("*") if "service.1" not in path.parts]
     assert len(stored) > 10
     assert [path for path in stored if path.is_file() and token.encode() in path.read_bytes()] == []
 

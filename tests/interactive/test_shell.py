@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ import pexpect
 import pytest
 
 from testcluster.lsf.site import HOSTS
+from tests import sites, stacks
 from tests.interactive import live
 from tests.transports.test_terminal import X_CLIENT, display  # noqa: F401
 from tests.user import until
@@ -56,6 +58,22 @@ def test_a_point_of_a_sweep_is_entered_by_name(slurm_user):
     for point, value in enumerate(("0.1", "0.2")):
         done = slurm_user("shell", f"{run}/{point}", "--", 'echo "$lr ${PWD##*/}"')
         assert done.stdout == f"{value} {point}\n"
+
+
+@pytest.mark.slow
+def test_a_job_in_a_container_is_entered_through_that_container(slurm_user, cluster):
+    sites.require(shutil.which("micromamba"), "micromamba is not installed")
+    cluster.run(
+        """
+        mkdir -p ~/live-image/{bin,etc,tmp,proc,sys,dev} && cd ~/live-image && echo inside >etc/where
+        cp /bin/{bash,sleep} bin && ln -sf bash bin/sh && cp --parents $(ldd /bin/bash | grep -o '/[^ ]*') .
+        """
+    )
+    environment = {"container": "~/live-image", "variables": {"PATH": f"$PATH:{stacks.conda()}/bin"}}
+    run = slurm_user.submit("echo ready; sleep 600", environment=environment, resources={"gpus": 1})
+    slurm_user.await_log(run, "ready")
+    done = slurm_user("shell", run, "--", 'echo "$(</etc/where) $CUDA_VISIBLE_DEVICES ${PWD##*/}"')
+    assert re.fullmatch(r"inside \d shared\n", done.stdout)
 
 
 def test_a_finished_run_cannot_be_entered(slurm_user):
