@@ -9,7 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from hpckit import feedback, schedulers, script, shell
+from hpckit import backends, feedback, schedulers, script, shell
+from hpckit.backends.base import Backend
 from hpckit.config import clusters, layers, request, schema
 from hpckit.config.document import Where
 from hpckit.config.job import OVERRIDES
@@ -45,8 +46,10 @@ class Wish(NamedTuple):
 
 def plan(asked: Request, name: str, sources: tuple[str, ...], call: str) -> Plan:
     """A job that runs `call`, with these shell files of the package before it."""
-    script = shell.source("interactive/service.sh", *sources) + call
-    keys = {**dict.fromkeys(_SET_ASIDE), "name": name, "command": ["bash", "-c", script]}
+    if type(backends.connect(asked.profile)).enter is Backend.enter:
+        raise InputError(f"hpckit has no way into a running job on {asked.profile.name}", "use `hpckit submit`")
+    text = shell.source("interactive/service.sh", *sources) + call
+    keys = {**dict.fromkeys(_SET_ASIDE), "name": name, "command": ["bash", "-c", text]}
     asked = overridden(asked, {**keys, "environment": {"after": None}})
     has_time = schema.find(layers.stack([asked.profile.defaults, *asked.layers]), "resources.time")
     for limit in () if has_time or not schedulers.dialect(asked.profile).enforces_time else _DEFAULT_TIMES:

@@ -62,6 +62,7 @@ def check(workspace: Workspace, profile: Profile, transport: Transport | None) -
         feedback.warn("files that you save go with the job; to keep them, name a lasting folder with --dir")
     if not transport:
         return
+    backends.connect(profile).check_lasting(workspace.folder)
     call = f"set_workdir {shell.path(profile.workdir)}\nmake_lasting {shell.path(workspace.folder)}"
     reply = transport.run(shell.source("backends/commands.sh", "interactive/workspace.sh") + call)
     if reply.status:
