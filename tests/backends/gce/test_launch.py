@@ -179,6 +179,11 @@ def test_waiting_for_an_active_run_is_refused(user, cloud):
     assert len(cloud.compute.created) == 1
 
 
+def test_a_notebook_is_refused_before_a_vm_is_made_for_it(user, cloud):
+    assert "no way into" in user("jupyter", status=2).stderr
+    assert cloud.compute.created == []
+
+
 def test_without_the_extra_the_error_says_how_to_install_it(cloud, monkeypatch):
     monkeypatch.setitem(sys.modules, "google.auth", None)
     with pytest.raises(HpckitError, match=r"checkout\[gce\]"):
