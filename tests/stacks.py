@@ -21,6 +21,7 @@ CONDA_PACKAGES = ("python=3.11", "conda", "pytorch-cpu", "numpy", "apptainer")
 ENVIRONMENT = dict(os.environ)
 # Keeps Open MPI on loopback, and lets it run as root and on fewer cores than ranks.
 LOOPBACK_MPI = {
+    "HWLOC_COMPONENTS": "-gl",  # It would probe ports 6000 to 6009 for X servers.
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_btl": "self,tcp",

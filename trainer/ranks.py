@@ -124,6 +124,8 @@ def join(stack: str | None = None) -> Ranks:
             f"training with {started} ranks needs {' or '.join(wanted)}, which this Python lacks\n"
             "  install the extra of that name (horovod needs Python 3.11 or older), or start one process"
         )
+    # MPI's hwloc would take a TensorBoard on port 6006 for an X server, and wait for it for ever.
+    os.environ.setdefault("HWLOC_COMPONENTS", "-gl")
     ranks = STACKS[installed[0]]()
     if ranks.size < started:
         # Otherwise each would train alone, and all would write the same checkpoint.
