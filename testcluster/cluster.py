@@ -147,6 +147,7 @@ class TestCluster:
             "LANG": "C.UTF-8",
             "PATH": ":".join([*map(str, path), "/usr/local/bin", "/usr/bin", "/bin"]),
             "SLURM_CONF": str(self._slurm.conf),
+            "HWLOC_COMPONENTS": "-gl",  # Or MPI looks for X servers on ports that are not ours.
             MEMBER: str(self.dir),
             **({"TESTCLUSTER_PATH": ":".join(map(str, path))} if path else {}),
             **({"TESTCLUSTER_NOISY": "1"} if noisy else {}),

@@ -24,7 +24,7 @@ class Slurm:
         self.started = False
         self._folder = folder
         self._daemons = daemons
-        self._env = {"SLURM_CONF": str(self.conf)}
+        self._env = {"SLURM_CONF": str(self.conf), "HWLOC_COMPONENTS": "-gl"}
         self._owner = pwd.getpwuid(os.geteuid()).pw_name
         self._ports = {name: daemons.port() for name in ("mariadb", "slurmdbd", "slurmctld", *NODES)}
         folder.mkdir()

@@ -15,6 +15,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each hpckit command would compile its source anew.
+os.environ["HWLOC_COMPONENTS"] = "-gl"  # Or MPI looks for X servers on ports that are not ours.
 os.environ["NO_GCE_CHECK"] = "true"
 
 

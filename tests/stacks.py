@@ -12,6 +12,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from testcluster.determined import client
+
 ROOT = Path(__file__).resolve().parent.parent
 STACKS = ("horovod", "mpi4py")
 # Horovod's TensorFlow stops at Python 3.11, and the test cluster's user can't read a Python in someone's home.
@@ -104,5 +106,5 @@ def _run(command, **variables):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or (*STACKS, "conda", "live", "google"):
-        print(conda() if name == "conda" else venv(name))
+    for name in sys.argv[1:] or (*STACKS, "conda", "live", "google", "det"):
+        print({"conda": conda, "det": client.venv}.get(name, functools.partial(venv, name))())

@@ -21,6 +21,16 @@ signal_processes() {
   return 0
 }
 
+# signal_daemons SIGNAL GROUP MARK: those that have left the group and lost their parent. A scheduler that
+# tracks processes by descent doesn't see them.
+signal_daemons() {
+  local pid parent group
+  for pid in $(marked_processes "$3"); do
+    read -r parent group < <(ps -o ppid= -o pgid= -p "$pid")
+    [[ $parent != 1 || $group == "$2" ]] || kill "-$1" "$pid" 2>/dev/null
+  done
+}
+
 # await_processes SECONDS GROUP MARK: give them that long to end, and kill what is left.
 await_processes() {
   local deadline=$((SECONDS + $1)) _

@@ -169,7 +169,8 @@ stop() {
   fi
   if [[ -n $child ]]; then
     sleep 0.3
-    ! kill -0 "$child" 2>/dev/null || signal_processes TERM "$child" "$mark"
+    # A second TERM may cut short a program that is saving, so only those get one that the first has missed.
+    if kill -0 "$child" 2>/dev/null; then signal_processes TERM "$child" "$mark"; else signal_daemons TERM "$child" "$mark"; fi
     await_processes "$((enforce_limit ? grace : 2 * grace))" "$child" "$mark"
   fi
   [[ -z $again ]] || requeue
@@ -215,6 +216,8 @@ run_point() {
 }
 
 export HPCKIT_RUN_ID=${run##*/} HPCKIT_RUN_DIR=$run HPCKIT_SHARED_DIR=$run/shared HPCKIT_STOP_SIGNAL=$stop_signal
+# Otherwise mpirun looks for X servers on ports 6000 to 6009, and hangs if a TensorBoard answers on 6006.
+export HWLOC_COMPONENTS=${HWLOC_COMPONENTS--gl}
 export HPCKIT_RELAY=${relayed:+$home/relay.sh}
 if ((binds)); then # A container sees the run's folder, and where its inputs lead.
   APPTAINER_BIND=$run$(sed 's/^/,/' "$run/input-paths" 2>/dev/null | tr -d '\n')${APPTAINER_BIND:+,$APPTAINER_BIND}
