@@ -62,15 +62,15 @@ def _job(run: str, known: Job, place: Place, evidence: Evidence, patience: int) 
     verdict = last if last and last.submission == place.submission else None
     rows = evidence.queue.rows
     row = rows.get((place.tag, place.slot)) or (None if verdict else rows.get((place.tag, None)))
+    # A job can outlive the kill of one of its steps, or quote such a line. So its log only explains an end.
+    over = verdict is not None and (verdict.event != "running" or bool(row and not row.state.active))
     prefix = f"{run} {place.submission}"
     case = _Case(
         place,
         evidence.receipts.get(run, {}).get(place.submission) or Receipt(),
         verdict,
         row,
-        evidence.notes.get(path)
-        if verdict and path in evidence.notes
-        else evidence.notes.get(f"{place.tag}/{place.slot}"),
+        evidence.notes.get(f"{place.tag}/{place.slot}") or (evidence.notes.get(path) if over else None),
         not evidence.cancelled.isdisjoint((f"{prefix} *", f"{prefix} {step} *", f"{prefix} {step} {point}")),
     )
     if verdict and verdict.event in _ENDINGS:

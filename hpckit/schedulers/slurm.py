@@ -42,6 +42,8 @@ _ROW = re.compile(
     r"\|(?P<nodes>[^|]*)\|.*/(?P<tag>\w+/submissions/\d+/\d+)/?",
     re.ASCII,
 )
+_KEPT = {"-A": "account", "-p": "partition", "-q": "qos"}
+_KEPT_OPTION = re.compile(r"""(?:^|\s)(-[Apq]|--(?:account|partition|qos)\b)[= ]*["']?([^\s"']+)""")
 _OWN_OPTIONS = re.compile(r"(?:^|\s)(-[oeD]|--(?:out|err|chdir|workdir|open-mode)\S*?(?=[=\s]|$))")
 
 
@@ -53,7 +55,7 @@ class Slurm(Scheduler):
     point_word = "$SLURM_ARRAY_TASK_ID"
     job_id_word = "SLURM_JOB_ID"
     notes: ClassVar[Mapping[str, State]] = {
-        r"Detected [0-9]+ oom[-_]kill event|Exceeded (job|step) memory limit|exceeded memory limit": (
+        r"error: .*(Detected [0-9]+ oom[-_]kill event|Exceeded (job|step) memory limit|exceeded memory limit \()": (
             State.OUT_OF_MEMORY
         ),
         r"\*\*\* JOB .* DUE TO TIME LIMIT": State.TIMEOUT,
@@ -78,7 +80,7 @@ class Slurm(Scheduler):
 
     def directives(self, step: Step, profile: Profile) -> list[str]:
         resources = step.resources
-        gpus = _gpu_option(resources, profile)
+        gpus = _gpu_option(step, profile)
         per_node = bool(gpus and gpus[0] != "gpus")
         options: list[tuple[str, object]] = [
             ("job-name", step.title),
@@ -122,6 +124,8 @@ class Slurm(Scheduler):
         resources = step.resources
         kept = {"account": resources.account, "partition": resources.partition, "qos": resources.qos}
         flags += [f"--{name}={value}" for name, value in kept.items() if value]
+        for directive in step.directives.get("slurm", ()):  # As in the script, these have the last word.
+            flags += [f"--{_KEPT.get(word, word[2:])}={value}" for word, value in _KEPT_OPTION.findall(directive)]
         return flags if indices is None else [*flags, f"--array={_array(step, indices)}"]
 
     def parse_queue(self, reply: str) -> Queue:
@@ -182,12 +186,16 @@ def _implied_tasks_per_node(step: Step) -> int | None:
     return 1 if step.launcher != "none" and not step.resources.tasks else None
 
 
-def _gpu_option(resources: Resources, profile: Profile) -> tuple[str, str] | None:
-    style = profile.slurm.gpus
+def _gpu_option(step: Step, profile: Profile) -> tuple[str, str] | None:
+    resources, style = step.resources, profile.slurm.gpus
     if not resources.total_gpus or style == "none":
         return None
+    # --gpus=4 may give two nodes three and one, and ranks count on an even share.
+    even = (resources.nodes or 1) > 1 and (step.launcher != "none" or not resources.gpus)
     if style == "auto":
-        style = "gpus" if resources.gpus else "gres"
+        style = "gpus" if resources.gpus and not even else "gres"
+    elif style == "gpus" and even:
+        style = "gpus-per-node"
     model = f"{_model(resources, profile)}:" if resources.gpu_type and profile.slurm.gpu_type == "name" else ""
     count = resources.total_gpus if style == "gpus" else resources.node_gpus
     return style, f"{'gpu:' if style == 'gres' else ''}{model}{count}"

@@ -17,6 +17,10 @@ scheduler_submit() {
   shift 4
   for id in ${needs//,/ }; do conditions+=",afterok:${id%;*}"; done
   for id in ${after//,/ }; do conditions+=",afterany:${id%;*}"; done
+  if [[ -n $conditions ]] && grep -qE '^#SBATCH.*[[:space:]](-d|--dep)' "$folder/script"; then
+    echo "this job waits for another of hpckit's, so it can't have a --dependency directive too"
+    return 1
+  fi
   [[ -z $conditions ]] || set -- "$@" "--dependency=${conditions#,}" --kill-on-invalid-dep=yes
   reply=$(sbatch --parsable --chdir="$folder" "$@" "$folder/script" 2>&1) && echo "$reply" && return
   echo "$reply"

@@ -13,7 +13,7 @@ OOM = "slurmstepd: error: Detected 1 oom_kill event in StepId=7.batch."
 TIME_LIMIT = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***"
 
 
-def judged(verdict="", row="", note="", *, asked=1100, now=1100, cancelled=False, silent=False, job="job 0 7"):
+def judged(verdict="", row="", note="", *, log="", asked=1100, now=1100, cancelled=False, silent=False, job="job 0 7"):
     """The job was submitted at 900. If it has a verdict, that was written at 1000."""
     reply = "\n".join(
         [
@@ -25,6 +25,7 @@ def judged(verdict="", row="", note="", *, asked=1100, now=1100, cancelled=False
             "@@cancelled\n" + "run/cancelled:1 *" * cancelled,
             "@@notes",
             *(f"run/submissions/1/0/0.out:{line}" for line in note.split("\n")),
+            f"run/steps/main/0.log:{log}",
             f"@@now {now}\n",
         ]
     )
@@ -50,6 +51,8 @@ CASES = {
     "it was cancelled while requeued": (dict(verdict="requeued -", row="CANCELLED"), "cancelled"),
     "a kill left no verdict": (dict(verdict="running -", row="FAILED"), "failed"),
     "only the log tells of the memory": (dict(verdict="running -", row="FAILED", note=OOM), "out_of_memory"),
+    "a step of it ran out of memory": (dict(verdict="failed 1", log=OOM), "out_of_memory"),
+    "it outlives such a step": (dict(verdict="running -", row="RUNNING", log=OOM), "running"),
     "only Slurm tells of the memory": (dict(verdict="failed 137", row="OUT_OF_MEMORY"), "out_of_memory"),
     "an earlier attempt ran out of it": (dict(verdict="failed 1", note=f"{OOM}\nhpckit: attempt 2"), "failed"),
     "it succeeded all the same": (dict(verdict="completed 0", note=OOM), "completed"),

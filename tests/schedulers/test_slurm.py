@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from hpckit import State, shell
 from hpckit.schedulers.slurm import DIALECT
-from tests.plans import directives, refusal
+from tests.plans import directives, plan, refusal
 
 TAG = "k3x9p2mqa7/submissions/1/0"
 FOLDER = f"/work/my runs|x/runs/{TAG}"
@@ -47,6 +47,18 @@ def test_every_resource_key_becomes_its_option():
 def test_the_profile_picks_the_spelling_of_gpus_and_memory(site, expected):
     job = "command: x\nresources: {nodes: 2, gpus: 8, gpu_type: H100, cpus_per_task: 4, memory: 8G}"
     assert directives(job, f"scheduler: slurm\ngpu_types: {{h100: hopper}}\nslurm: {site}")[3:-1] == expected
+
+
+@pytest.mark.parametrize(("style", "option"), [("auto", "--gres=gpu:2"), ("gpus", "--gpus-per-node=2")])
+def test_ranks_on_several_nodes_get_an_even_share_of_the_gpus(style, option):
+    job = "command: x\nlauncher: mpi\nresources: {nodes: 2, gpus: 4}"
+    assert option in directives(job, f"scheduler: slurm\nslurm: {{gpus: {style}}}")
+
+
+def test_a_directive_beats_the_partition_that_hpckit_chose():
+    made = plan("command: x\ndirectives: {slurm: ['-p gpu --nice=1', '--account=\"b\"']}", "rwth")
+    flags = DIALECT.flags(made.steps[0], made.profile, TAG, None)
+    assert flags[-3:] == ["--partition=c23ms", "--partition=gpu", "--account=b"]
 
 
 def test_an_array_among_the_directives_is_refused():
