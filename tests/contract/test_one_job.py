@@ -63,7 +63,8 @@ def test_cancel_ends_a_running_job(user):
 
 @pytest.mark.needs("login")
 def test_cancel_leaves_no_process_behind(user, site):
-    run = user.submit("sleep 600 & echo $!; setsid sleep 600 & echo $!; echo started; wait")
+    stubborn = "(trap '' TERM; exec sleep 600)"
+    run = user.submit(f"{stubborn} & echo $!; setsid sleep 600 & echo $!; echo started; wait")
     user.await_log(run, "started")
     pids = user.log(run).split()[:2]
     user("cancel", run)

@@ -44,6 +44,19 @@ await_processes() {
   done
 }
 
+# kill_later SECONDS GROUP MARK: kill those of the present processes that last that long, even if this shell
+# is killed first. A scheduler that tracks processes by descent has lost them by then.
+kill_later() {
+  local left deadline=$((SECONDS + $1))
+  left=$(job_processes "$2" "$3")
+  [[ -z $left ]] || (
+    while left=$(job_processes "$2" "$3" | grep -xF "$left"); do
+      ((SECONDS < deadline)) || xargs kill -KILL <<<"$left"
+      sleep 1
+    done </dev/null >/dev/null 2>&1 &
+  )
+}
+
 end_processes() {
   [[ -n $(job_processes "$2" "$3") ]] || return 0
   signal_processes TERM "$2" "$3"

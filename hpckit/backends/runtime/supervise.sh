@@ -171,6 +171,7 @@ stop() {
     sleep 0.3
     # A second TERM may cut short a program that is saving, so only those get one that the first has missed.
     if kill -0 "$child" 2>/dev/null; then signal_processes TERM "$child" "$mark"; else signal_daemons TERM "$child" "$mark"; fi
+    ((enforce_limit)) || kill_later "$((2 * grace))" "$child" "$mark"
     await_processes "$((enforce_limit ? grace : 2 * grace))" "$child" "$mark"
   fi
   [[ -z $again ]] || requeue
