@@ -28,7 +28,7 @@ class _Slot(NamedTuple):
     """A flag, or a place for a word."""
 
     flags: Sequence[str]
-    count: int | str | None  # As argparse's nargs.
+    nargs: int | str | None
     metavar: str
     choices: list[str]
 
@@ -66,7 +66,7 @@ def _candidates(typed: Sequence[str], current: str) -> Iterable[str]:
         if awaited:
             awaited = None
         elif word.startswith("-"):
-            awaited = flags[word] if word in flags and flags[word].count != 0 else None
+            awaited = flags[word] if word in flags and flags[word].nargs != 0 else None
         else:
             position += 1
     if awaited:
@@ -75,7 +75,7 @@ def _candidates(typed: Sequence[str], current: str) -> Iterable[str]:
         return [flag for flag in flags if flag.startswith("--")]
     places = [slot for slot in slots if not slot.flags]
     for place in places[:position]:
-        if place.count in ("*", "+"):
+        if place.nargs in ("*", "+"):
             return _values(place)
     return _values(places[position]) if position < len(places) else ()
 

@@ -27,7 +27,7 @@ def test(args: Namespace) -> int:
     from hpckit.sites import checking
 
     checks = []
-    for check in checking.check(args.name):
+    for check in checking.check(args.name, yes=getattr(args, "yes", False)):
         checks.append(check)
         if not args.json:
             fix = f"\n{'':8}{check.fix}" if check.fix else ""

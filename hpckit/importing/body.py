@@ -46,6 +46,8 @@ def take(lines: Sequence[Line], shebang: str, prelude: list[str], draft: Draft, 
     program, *flags = re.sub(r"^\S*/env\s+(-S\s*)?", "", re.sub(r"\s#.*", "", shebang).strip()).split() or ["bash"]
     kind = program.rpartition("/")[2]
     draft.set("strict", False)
+    if pasted := next((number for number, text in lines if "\xa0" in _statement(text)), None):
+        draft.warn(pasted, "this line holds a no-break space, which a shell takes for a letter", "type it again")
     if kind not in ("bash", "sh", "dash", "zsh"):
         opening, closing = _feeding(shell.join([program, *flags]), lines)
         _set_command([*prelude, opening], [*lines, (0, closing)], draft)
@@ -102,7 +104,8 @@ def _leading_run(lines: Sequence[Line], draft: Draft) -> int:
         if not end and statement in _STRICT:
             draft.values.pop("strict", None)
         elif entries := _module_entries(statement):
-            modules, first = modules + entries, first or number
+            modules += entries
+            first = first or number
         else:
             break
         end = position + 1

@@ -13,6 +13,8 @@ from hpckit.importing import body, lsf, slurm
 from hpckit.importing.body import Line
 from hpckit.importing.draft import Draft
 
+MAX_DIRECTIVE_TEXT = 100_000
+
 _READERS = {"slurm": slurm, "lsf": lsf}
 _ANY_DIRECTIVE = re.compile(r"[\s#]*#[\s!]*(SBATCH|BSUB|PBS)\b")
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*["'\\]?([A-Za-z_][\w.-]*)""")
@@ -34,7 +36,10 @@ def convert(path: Path, profile: Profile | None = None) -> Draft:
     spent = {*marked} if reader.READS_LATE_DIRECTIVES else set()
     rest = [(number, text) for number, text in lines if number > start and number not in spent]
     draft.values["command"] = "\n".join(text for _, text in rest)
-    prelude = reader.translate(list(_directives(own, scheduler, first, draft)), draft, profile)
+    directives = list(_directives(own, scheduler, first, draft))
+    if sum(len(text) for _, text in directives) > MAX_DIRECTIVE_TEXT:
+        raise draft.error(None, f"its directives hold more than {MAX_DIRECTIVE_TEXT:,} characters", "shorten them")
+    prelude = reader.translate(directives, draft, profile)
     body.take(rest, shebang, prelude, draft, profile)
     if profile.scheduler != scheduler:
         for key, why in schedulers.dialect(profile).refuses.items():

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hpckit import feedback
 from hpckit.config import document, schema
 from hpckit.config.document import Mapping, Node, Scalar, Where
-from hpckit.config.job import JOB_FILE
+from hpckit.config.job import JOB_FILE, SCHEDULERS, Environment, Resources
 from hpckit.errors import InputError
 
+# The keys as they are printed, with the command last. Within a section they stand as they are declared.
 _ORDER = (
-    "name code array max_parallel resources nodes nodelist gpus gpus_per_node gpu_type tasks tasks_per_node"
-    " cpus_per_task memory memory_per_cpu time partition account qos constraint exclusive"
-    " environment modules venv conda directives slurm lsf launcher strict command"
-).split()  # fmt: skip  # noqa: SIM905
+    *("name", "code", "array", "max_parallel", "resources", "environment", "directives", "launcher", "strict"),
+    "command",
+    *(field.name for section in (Resources, Environment) for field in fields(section)),
+    *SCHEDULERS,
+)
 
 
 class Option(NamedTuple):

@@ -1,7 +1,11 @@
 # shellcheck shell=bash
 # What a new profile needs to know of an LSF site.
 
-lsf_version() { type -P bsub >/dev/null && { LSB_NTRIES=1 within 30 lsid 2>/dev/null || bsub -V 2>&1; }; }
+# Slurm has wrappers called bsub and lsid, but none called bqueues.
+lsf_version() {
+  local -x LSB_NTRIES=1
+  type -P bqueues >/dev/null && { within 30 lsid 2>/dev/null || echo LSF; }
+}
 
 lsf_survey() {
   local -x LSB_NTRIES=1

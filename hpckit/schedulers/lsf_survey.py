@@ -17,7 +17,7 @@ def parse(sections: Mapping[str, str]) -> Survey:
     sizes, cards = _sizes(sections.get("hosts", "")), _cards(sections.get("gpus", ""))
     pieces = re.split(r"^QUEUE: *(\S+)", sections.get("queues", ""), flags=re.MULTILINE)[1:]
     queues = sorted(zip(pieces[::2], pieces[1::2], strict=True), key=lambda queue: not _is_default(queue[1]))
-    keys = {
+    keys: dict[str, Any] = {
         "max_array_size": whole(config.get("MAX_JOB_ARRAY_SIZE")),
         "lsf": _spelling(config, sections.get("version", "")),
         "partitions": {name: _queue(text, sizes, cards) for name, text in queues},

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What a new profile needs to know of a Slurm site.
 
-slurm_version() { type -P sbatch >/dev/null && within 30 sinfo --version; }
+slurm_version() { type -P sbatch >/dev/null && within 30 sinfo --version 2>/dev/null; }
 
 slurm_survey() {
   unset "${!SINFO_@}" "${!SCONTROL_@}"

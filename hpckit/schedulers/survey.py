@@ -10,7 +10,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-SURVEYED = ("slurm", "lsf")  # In this order, since some Slurm sites offer a bsub of their own making.
+SURVEYED = ("lsf", "slurm")  # The first that answers counts. LSF is on the path only where a site has put it there.
 
 
 @dataclass

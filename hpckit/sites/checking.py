@@ -42,7 +42,7 @@ class Check(NamedTuple):
     exit_status: int = 0
 
 
-def check(cluster: planning.Cluster) -> Iterator[Check]:
+def check(cluster: planning.Cluster, *, yes: bool = False) -> Iterator[Check]:
     """Each check as soon as it is done. Those that can't pass after a failure are left out."""
     plan = _plan(cluster)
     profile = plan.profile
@@ -65,7 +65,7 @@ def check(cluster: planning.Cluster) -> Iterator[Check]:
             yield _attempt(f"module {name}", partial(_module, plan, login, name), fix)
     if all(each.result == "ok" for each in needed):
         try:
-            yield _job(plan)
+            yield _job(plan, yes)
         except HpckitError as error:
             yield _failure("job", error)
 
@@ -141,8 +141,8 @@ def _module(plan: Plan, login: Transport, name: str) -> str:
     return " ".join(plan.profile.modules[name])
 
 
-def _job(plan: Plan) -> Check:
-    run = Run(submitting.start(plan))
+def _job(plan: Plan, yes: bool) -> Check:
+    run = Run(submitting.start(plan, yes=yes))
     try:
         run.wait(PATIENCE_SECONDS)
     except TimeoutError:

@@ -25,12 +25,12 @@ _FLAVOURS = ("openmpi", "intel", "mpich")
 def profile_keys(listing: str, loading: Callable[[Sequence[Trial]], set[Trial]]) -> dict[str, Any]:
     """`listing` is that of `module -t avail`. `loading` tells which of some trials succeed."""
     offered = re.findall(r"^(\w[\w+./-]*\w)(\(default\)|\(D\))?(?:[ (<].*)?$", listing, re.MULTILINE | re.ASCII)
-    chosen = {}
+    chosen: dict[str, str] = {}
     for package, names in _NAMES.items():
         fitting = [entry for entry in offered if re.fullmatch(rf"(?i)(.*/)?({names})([/-]?\d.*|/.*)?", entry[0])]
         cuda = re.search(r"\d+\.\d+", chosen.get("cuda", "")) if package == "cudnn" else None
         if fitting:
-            chosen[package] = max(fitting, key=lambda entry: _rank(*entry, cuda[0] if cuda else None))[0]
+            chosen[package] = max(fitting, key=lambda entry: _rank(entry[0], entry[1], cuda[0] if cuda else None))[0]
     trials: dict[str, list[Trial]] = {package: [(name,)] for package, name in chosen.items()}
     if "cuda" in chosen and "cudnn" in chosen:
         trials["cudnn"].append((chosen["cuda"], chosen["cudnn"]))

@@ -5,20 +5,22 @@ export LMOD_PAGER=none MODULES_PAGER=cat LMOD_COLORIZE=no MODULES_COLOR=never
 # shellcheck source=/dev/null
 type module >/dev/null 2>&1 || source "${MODULESHOME-}/init/bash" >/dev/null 2>&1
 
-# survey SCHEDULER...
+# survey SCHEDULER...: fails if some are installed and none of those answers.
 survey() {
-  local name version
+  local name version found status=0
   survey_folders
   if type module >/dev/null 2>&1; then
     printf '@system\n%s\n@modules\n%s\n' "$(module --version 2>&1)" "$(module -t avail 2>&1)"
   fi
   for name; do
-    if version=$("${name}_version"); then
-      printf '@scheduler\n%s\n@version\n%s\n' "$name" "$version"
-      "${name}_survey"
+    version=$("${name}_version") || continue
+    if found=$("${name}_survey"); then
+      printf '@scheduler\n%s\n@version\n%s\n%s\n' "$name" "$version" "$found"
       return
     fi
+    status=1
   done
+  return "$status"
 }
 
 # A line for each large folder that the user can write to: how to spell it, and its free KiB.
