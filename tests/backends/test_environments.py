@@ -192,6 +192,21 @@ def test_a_killed_build_is_neither_used_nor_waited_for(uv_user):
     assert len([path for path in envs().iterdir() if path.is_dir() and not path.is_symlink()]) == 1
 
 
+def test_a_long_build_is_explained_and_interrupting_it_queues_nothing(uv_user):
+    job, builds, go = held_up(uv_user)
+    submit = uv_user.start("submit", job)
+    try:
+        until(builds.exists)
+        assert "can take minutes" in submit.stderr.readline()
+        os.killpg(submit.pid, signal.SIGINT)
+        submit.wait()
+    finally:
+        go.touch()
+    run = json.loads(uv_user("submit", job, "--json").stdout)["id"]
+    assert uv_user.wait(run)["state"] == "completed"
+    assert [path.parts[-4] for path in Path.home().glob("hpckit-runs/runs/*/steps/main/*.state")] == [run]
+
+
 def test_a_venv_that_a_purge_has_damaged_is_built_again(uv_user):
     uv_user.write("requirements.txt", OFFLINE + "tinydep\n")
     prefix, _ = output(uv_user, SHOW, "requirements.txt")
