@@ -41,6 +41,8 @@ def copy(paths: Sequence[str], cluster: str | None, options: Options) -> Outcome
     profile = clusters.load(name or cluster)
     if name and cluster and clusters.load(cluster).address != profile.address:
         raise InputError(f"--cluster {cluster} and {name}: name two clusters", "leave out --cluster")
+    if source_cluster is None:
+        backends.connect(profile).check_lasting(dest)
     with _remote(profile) as remote:
         move = sync.upload if source_cluster is None else sync.download
         return move(remote, [path for _, path in sources], dest, options)
