@@ -23,8 +23,6 @@ from hpckit.runs import index, polling
 from hpckit.runs.run import Run
 from hpckit.transfer.engine import Options
 
-_PORT = 6006
-
 
 def command() -> list[str]:
     if program := shutil.which("tensorboard"):
@@ -83,7 +81,8 @@ class Events:
 
 class Server:
     def __init__(self, program: list[str], events: Events, private: Path, port: int | None) -> None:
-        with tunnel.listen(_PORT if port is None else port, exactly=port is not None) as free:
+        # Not the usual 6006: Open MPI takes ports 6000 to 6009 for X displays, and waits for their answer.
+        with tunnel.listen(port, exactly=True) if port else tunnel.listen(0) as free:
             self._port = free.getsockname()[1]
         self._path, self._log = f"/{secrets.token_hex(16)}", private / "log"
         flags = {
