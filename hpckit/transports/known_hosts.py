@@ -61,8 +61,9 @@ class KnownHosts:
             # Another thread may have recorded the key while this one waited for its turn.
             if self._vouched(text, certificate):
                 return True
-            for entry in self._entries(self._name):
-                if not entry.marker and entry.kind == kind:
+            # A key of another kind counts too, or an impostor could pass for a new host by choosing one.
+            for entry in sorted(self._entries(self._name), key=lambda entry: entry.kind != kind):
+                if not entry.marker:
                     problem = f"the host key of {self._name} has changed to {fingerprint} ({entry.place})"
                     if lax:
                         feedback.warn(f"{problem}; going on, as StrictHostKeyChecking is off")

@@ -90,7 +90,7 @@ class Hop:
         tokens = [name for name in self.options.get("identityfile", []) if name.endswith("_sk")]
         return (
             any(self.allows(switch, False) for switch in switches)
-            or bool(self.get("pkcs11provider") or self.get("knownhostscommand"))
+            or any(map(self.get, ("pkcs11provider", "knownhostscommand", "revokedhostkeys")))
             or any(self.path(name).exists() for name in tokens)
         )
 

@@ -3,6 +3,7 @@ import subprocess
 import pytest
 
 from hpckit.errors import NoConnectionError
+from hpckit.transports import connect
 
 pytestmark = pytest.mark.cluster
 
@@ -62,6 +63,21 @@ def test_a_changed_key_stops_the_login_at_any_hop(reach, known, site, changed, s
     with pytest.raises(NoConnectionError, match=r"(?s)known_hosts:2.*intercepting"):
         reach("login", "StrictHostKeyChecking accept-new")
     assert changed.logins() == before
+
+
+def test_a_known_host_that_shows_another_kind_of_key_is_not_taken_for_a_new_one(reach, known, site, tmp_path):
+    subprocess.run(["ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", tmp_path / "real"], check=True)
+    known.write_text(entry(site.hosts["jump"], (tmp_path / "real.pub").read_text().strip()))
+    with pytest.raises(NoConnectionError, match=r"(?s)known_hosts:1.*intercepting"):
+        reach("jump", "StrictHostKeyChecking accept-new")
+    assert len(known.read_text().splitlines()) == 1
+
+
+def test_a_list_of_revoked_keys_counts(settings, site, tmp_path):
+    (tmp_path / "revoked").write_text(f"{site.hosts['jump'].public_key}\n")
+    transport = connect(settings("jump", config=f"RevokedHostKeys {tmp_path}/revoked"))
+    with transport, pytest.raises(NoConnectionError, match="revoked"):
+        transport.run("true")
 
 
 def test_a_host_with_a_changed_key_gets_no_password_even_unchecked(reach, known, site, host, typist):
