@@ -16,7 +16,7 @@ DEFAULT_DIR = Path(f"/tmp/hpckit-cluster-{os.geteuid()}")
 def install() -> None:
     if names := packages.missing():
         print(f"Installing {' '.join(names)}", flush=True)
-        packages.install()
+        packages.install(names)
     print("The test cluster's packages are installed.")
 
 

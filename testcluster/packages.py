@@ -4,17 +4,22 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from testcluster.errors import ClusterError
 
+HOSTS = (
+    *("openssh-client", "openssh-server", "libpam-google-authenticator", "oathtool", "xauth"),
+    *("zsh", "tcsh", "fish", "git", "procps", "lmod", "openmpi-bin", "python3-venv"),
+)
+SLURM = ("munge", "mariadb-server", "slurm-client", "slurmctld", "slurmd", "slurmdbd")
+# The rest is for single tests, the benchmarks and scripts/test.
 PACKAGES = (
-    *("munge", "mariadb-server", "slurm-client", "slurmctld", "slurmd", "slurmdbd", "lmod"),
-    *("openssh-client", "openssh-server", "libpam-google-authenticator", "oathtool"),
-    *("zsh", "tcsh", "fish", "rsync", "git", "procps", "xauth"),
-    *("openmpi-bin", "libopenmpi-dev", "cmake", "g++", "make"),
-    *("python3-dev", "python3-venv", "python3-mpi4py", "python3-sklearn"),
-    *("dataset-fashion-mnist", "chromium"),
+    *HOSTS,
+    *SLURM,
+    *("iproute2", "netbase", "curl", "ca-certificates", "rsync", "libopenmpi-dev", "cmake", "g++", "make"),
+    *("python3-dev", "python3-mpi4py", "python3-sklearn", "dataset-fashion-mnist", "chromium"),
 )
 APT = Path(__file__).parent / "files" / "apt-install.sh"
 
@@ -27,19 +32,17 @@ def program(name: str) -> str:
     return found
 
 
-def missing() -> list[str]:
+def missing(names: Sequence[str] = PACKAGES) -> list[str]:
     if shutil.which("dpkg-query") is None:
-        raise ClusterError("the test cluster is built from Debian's packages, and this system has no dpkg")
-    query = ["dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\n", *PACKAGES]
+        return list(names)
+    query = ["dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\n", *names]
     states = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
-    return [name for name in PACKAGES if f"{name} installed" not in states]
+    return [name for name in names if f"{name} installed" not in states]
 
 
-def install() -> list[str]:
-    """Install what is missing, and return its names."""
-    names = missing()
-    if not names:
-        return names
+def install(names: Sequence[str]) -> None:
+    if shutil.which("apt-get") is None:
+        raise ClusterError("the test cluster is built from Debian's packages, and this system has no apt-get")
     sudo = [] if os.geteuid() == 0 else ["sudo"]
     if sudo and shutil.which("sudo") is None:
         raise ClusterError(f"installing needs root or sudo. These are missing: {' '.join(names)}")
@@ -47,4 +50,3 @@ def install() -> list[str]:
         if subprocess.run([*sudo, "sh", APT, *names], stdout=log, stderr=log).returncode:
             log.seek(0)
             raise ClusterError(f"could not install {' '.join(names)}:\n{log.read()[-2000:]}")
-    return names

@@ -1,5 +1,4 @@
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -9,6 +8,7 @@ import pytest
 
 from testcluster import ClusterError, TestCluster, processes
 from tests.sites import require
+from tests.sites.packages import require_test_cluster
 from tests.user import until
 
 pytestmark = pytest.mark.cluster
@@ -17,7 +17,7 @@ ROOT = Path(__file__).parent.parent
 
 @pytest.fixture(scope="module", autouse=True)
 def installed():
-    require(shutil.which("sbatch"), "the test cluster is not installed")
+    require_test_cluster()
 
 
 @pytest.fixture(scope="module")
@@ -54,9 +54,9 @@ def test_a_host_has_its_own_shell_and_variables(site, shell):
     assert (Path(name).name, odd) == (shell, 'a "b" \\c')
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="adding a PAM service needs root")
 @pytest.mark.parametrize("auth", ["password", "totp"])
 def test_only_the_right_answer_logs_in(site, auth, tmp_path):
+    require(os.geteuid() == 0, "adding a PAM service needs root")
     host = site.add_host(auth=auth, jump=None)
     askpass = tmp_path / "askpass"
     askpass.write_text('#!/bin/sh\necho "$ANSWER"\n')

@@ -6,7 +6,6 @@ import sys
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 
 import pexpect
 import pytest
@@ -14,6 +13,7 @@ import pytest
 from hpckit.transports import Ssh, connect, logout
 from testcluster import TestCluster
 from tests.sites import require
+from tests.sites.packages import require_test_cluster
 
 ASKPASS = """\
 import json, pathlib, re, subprocess, sys
@@ -62,7 +62,7 @@ def typist(tmp_path, monkeypatch, own_settings):
 
 @pytest.fixture(scope="package")
 def site():
-    require(Path("/usr/sbin/sshd").exists(), "sshd is not installed")
+    require_test_cluster(slurm=False)
     require(os.geteuid() == 0, "hosts that take passwords and codes need root")
     with TestCluster.start(slurm=False) as site:
         yield site

@@ -4,12 +4,14 @@ import os
 import pexpect
 import pytest
 
+from tests.sites import require
 from tests.user import COMMAND
 
 
 @pytest.mark.cluster
 @pytest.mark.slow
 def test_one_code_then_a_days_work_with_none(cluster, user, typist, cleanup):
+    require(os.geteuid() == 0, "hosts that take codes need root")
     machine = cluster.add_host(auth="totp")
     profile = cluster.add_profile("guarded", machine.alias)
     user.env["HPCKIT_CLUSTER_PATH"] = str(profile.parent)

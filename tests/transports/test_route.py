@@ -1,5 +1,6 @@
 """Finding the way: names, ssh_config, jump hosts and lists of logins."""
 
+import shutil
 import socket
 import subprocess
 from dataclasses import replace
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from hpckit.errors import InputError, NoConnectionError
 from hpckit.transports import Ssh, connect
 from hpckit.transports.route import Address
+from tests.sites import require
 
 cluster = pytest.mark.cluster
 PORT = 'echo "${SSH_CONNECTION##* }"'
@@ -71,6 +73,7 @@ def test_making_a_transport_reads_dials_and_loads_nothing(program):
 
 
 def test_a_broken_ssh_config_is_named_with_its_line(tmp_path):
+    require(shutil.which("ssh"), "ssh is not installed")
     (tmp_path / "config").write_text("\nNoSuchOption 1\n")
     with pytest.raises(InputError, match="config: line 2"):
         connect(Ssh(("127.0.0.1:1",), config_file=str(tmp_path / "config"))).run("true")
