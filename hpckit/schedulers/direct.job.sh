@@ -3,4 +3,7 @@
 
 parent_patience=0
 
+# A runner asks whether a job is still wanted. One that isn't gets its verdict before this point.
+[[ ${4-} != asking ]] || on_start() { exit 76; }
+
 requeue() { exec bash "$0" "$batch" "$index" "$job_id"; }

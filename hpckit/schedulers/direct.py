@@ -11,6 +11,9 @@ from hpckit.plan.steps import Objection, Step
 from hpckit.schedulers.base import Queue, Row, Scheduler
 from hpckit.states import State
 
+_PROCESSES = "backends/runtime/processes.sh"
+_CARDS = "schedulers/direct.cards.sh"
+_LINE_UP = "schedulers/direct.line.sh"
 _NO_SCHEDULER = "it has no scheduler"
 _LINE = re.compile(r"(waiting|running) (\d+) (\w+/submissions/\d+/\d+) ?(.*)", re.ASCII)
 
@@ -26,13 +29,13 @@ class Direct(Scheduler):
     patience = 1
     way_in = None
     files: ClassVar[Mapping[str, Sequence[str]]] = {
-        "runner.sh": ("schedulers/direct.cards.sh", "schedulers/direct.runner.sh"),
-        "claim.sh": ("backends/runtime/processes.sh", "schedulers/direct.cards.sh", "schedulers/direct.claim.sh"),
+        "runner.sh": (_CARDS, _LINE_UP, "schedulers/direct.runner.sh"),
+        "claim.sh": (_PROCESSES, _CARDS, "schedulers/direct.claim.sh"),
     }
 
     @property
     def login_sources(self) -> Sequence[str]:
-        return ("backends/runtime/processes.sh", "schedulers/direct.cards.sh", "schedulers/direct.sh")
+        return (_PROCESSES, _CARDS, _LINE_UP, "schedulers/direct.sh")
 
     def objections(self, step: Step, profile: Profile) -> Iterator[Objection]:
         yield from super().objections(step, profile)

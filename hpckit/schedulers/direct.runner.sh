@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # runner.sh BATCH_FOLDER: starts a batch's jobs on this machine, as their turns come.
 
-folder=$1
+folder=$1 workdir=${1%/runs/*}
 { read -r needs; read -r after; read -r max_parallel; read -r cpus; read -r gpus; read -r model; } <"$folder/request"
 
 # Without a throttle, as many jobs run at once as there are GPUs for, or else cores.
@@ -22,11 +22,27 @@ start() {
   ) </dev/null >>"$folder/$2.out" 2>&1 &
 }
 
+# first_idle COUNT MODEL: picks from the listed cards.
+first_idle() { usable_cards "$2" | grep -F '|idle|' | head -n "$1"; }
+
+# Takes from `spare` the cards that jobs ahead in the line want, even if those are not yet enough for them.
+leave_for_earlier_jobs() {
+  local tag count kind theirs
+  while read -r tag count kind; do
+    [[ $workdir/runs/$tag/in-line -ot $folder/in-line ]] || continue
+    theirs=$(first_idle "$count" "$kind" <<<"$spare")
+    [[ -n $theirs ]] || continue
+    spare=$(grep -vxF "$theirs" <<<"$spare")
+    trouble=", behind run ${tag%%/*}"
+  done < <(waiting_for_gpus)
+}
+
 try_on_gpus() {
-  local index=$1 cards chosen uuids visible job=${folder##*/runs/}
+  local index=$1 cards spare chosen uuids visible job=${folder##*/runs/}
   cards=$(list_cards) || { trouble=" ($cards)" && return 1; }
-  trouble=''
-  chosen=$(usable_cards "$model" <<<"$cards" | grep -F '|idle|' | head -n "$gpus")
+  trouble='' spare=$cards
+  leave_for_earlier_jobs
+  chosen=$(first_idle "$gpus" "$model" <<<"$spare")
   (($(grep -c . <<<"$chosen") == gpus)) || return 1
   uuids=$(cut -d '|' -f 2 <<<"$chosen" | paste -sd , -)
   visible=$(cut -d '|' -f 1 <<<"$chosen" | paste -sd , -)
@@ -39,15 +55,23 @@ try_on_gpus() {
   done
 }
 
+# A job that was cancelled, or that needs a step that failed, must not hold up the line.
+is_wanted() {
+  bash "${folder%/*}/supervise.sh" "$folder" "$1" $$ asking </dev/null >>"$folder/$1.out" 2>&1
+  (($? == 76))
+}
+
 start_on_gpus() {
   local tries=0 trouble='' wish="waits for $gpus idle ${model:+$model }GPU"
   ((gpus == 1)) || wish+=s
   say "$wish"
-  until try_on_gpus "$1"; do
+  echo "$gpus $model" >"$folder/in-line"
+  until try_on_gpus "$1" || ! is_wanted "$1"; do
     say "$wish$trouble"
     # At random, so that rivals don't meet again; and less often as the wait grows.
     sleep "$((tries++ < 80 ? tries / 10 : 8)).$((RANDOM % 10))"
   done
+  rm -f "$folder/in-line"
   say "waits for its turn"
 }
 

@@ -1,13 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# Jobs on a machine without a scheduler. A batch's id is its runner's pid. But processes are recognised
-# by the tag in their command line, so a reused pid or a reboot can't make a stranger pass for a job.
-
-# Lines of "PID runner TAG" and "PID supervise TAG INDEX RUNNER_PID".
-own_processes() {
-  local all
-  all=$(ps -ww -U "$UID" -o pid= -o args=) || return
-  sed -nE 's#^ *([0-9]+) bash .*/(runner|supervise)\.sh .*/runs/([[:alnum:]]+/submissions/[0-9]+/[0-9]+)#\1 \2 \3#p' <<<"$all"
-}
+# Jobs on a machine without a scheduler. A batch's id is its runner's pid.
 
 # A request is MAX_PARALLEL CPUS GPUS MODEL MEMORY_MIB NODES. GPUS is -1 for a job that takes what it finds.
 # check_request REQUEST...: says what this machine lacks. It leaves the cards that would do in `usable`.
@@ -35,13 +27,11 @@ check_request() {
 
 # offer REQUEST...: "offer SPARE_GPUS LOAD", or else what this machine lacks.
 offer() {
-  local usable spare=- tag word count
+  local usable spare=- count
   check_request "$@" || return
   if (($3 > 0)); then
     spare=$(($(grep -cF '|idle|' <<<"$usable") - $3))
-    for tag in $(own_processes | awk '$2 == "runner" { print $3 }' | sort -u); do
-      read -r _ _ count word _ 2>/dev/null <"$workdir/runs/$tag/waiting" && [[ $word == idle ]] && ((spare -= count))
-    done
+    for count in $(waiting_for_gpus | cut -d ' ' -f 2); do spare=$((spare - count)); done
   fi
   echo "offer $spare $(LC_ALL=C awk -v cores="$(getconf _NPROCESSORS_ONLN)" '{ print $1 / cores }' /proc/loadavg 2>/dev/null || echo 0)"
 }
@@ -72,11 +62,11 @@ scheduler_test() {
 }
 
 scheduler_query() {
-  local processes pid kind tag index runner reason
+  local processes pid kind tag index runner asking reason
   processes=$(own_processes) || return
   echo listed
-  while read -r pid kind tag index runner; do
-    if [[ $kind == supervise ]]; then
+  while read -r pid kind tag index runner asking; do
+    if [[ $kind == supervise && -z $asking ]]; then
       echo "running $runner $tag $index"
     elif [[ $kind == runner ]]; then
       read -r reason 2>/dev/null <"$workdir/runs/$tag/waiting" || reason=''
