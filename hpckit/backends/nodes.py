@@ -1,10 +1,11 @@
-"""Several machines without a scheduler, behind one login. A run lives on the one that it was given."""
+"""Several machines without a scheduler, behind one login or none. A run lives on the one that it was given."""
 
 from __future__ import annotations
 
 import random
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from hpckit import feedback, shell, transports
@@ -15,7 +16,8 @@ from hpckit.errors import HpckitError, InputError, NoConnectionError, Unreachabl
 from hpckit.plan.steps import Plan
 from hpckit.records import Job, Record
 from hpckit.schedulers import direct
-from hpckit.transports import Transport
+from hpckit.transports import Ssh, Transport
+from hpckit.transports.local import Local
 
 if TYPE_CHECKING:
     from hpckit.gpus import Gpus
@@ -52,7 +54,7 @@ class _Node(HostBackend):
 class NodesBackend(Backend):
     def __init__(self, profile: Profile) -> None:
         super().__init__(profile)
-        self._login = transports.connect(profile.route)
+        self._login = transports.connect(profile.route) if profile.route else Local(self._route_to)
         self._nodes: dict[str, _Node] = {}
 
     def warm_up(self) -> None:
@@ -112,6 +114,17 @@ class NodesBackend(Backend):
     def transport(self, record: Record | None = None, *, bulk: bool = False) -> Transport:
         return self._node(record.node).transport() if record else self._login
 
+    def login(self) -> str:
+        def log_in(node: _Node) -> bool:
+            return transports.login(self._route_to(node.name), realm=self)
+
+        held = ", ".join(map(direct.short_name, self._ask_all(direct.machines(self.profile), log_in)))
+        return f"Logged in to {held}, until `hpckit logout` or {self.profile.ssh.idle} without use."
+
+    def logout(self) -> str:
+        ended = [name for name in direct.machines(self.profile) if transports.logout(self._route_to(name))]
+        return f"{'Logged out of' if ended else 'hpckit holds no connection to'} {self.profile.name}."
+
     def close(self) -> None:
         for node in self._nodes.values():
             node.close()
@@ -121,6 +134,12 @@ class NodesBackend(Backend):
         if not name:
             raise HpckitError(f"this run's records don't say which of {self.profile.name}'s nodes it is on")
         return self._nodes.get(name) or self._nodes.setdefault(name, _Node(self.profile, name, self._login.hop(name)))
+
+    def _route_to(self, name: str) -> Ssh:
+        """Without a login host, the profile's other ssh keys are for the nodes themselves."""
+        route = replace(self.profile, ssh=replace(self.profile.ssh, host=(name,), copy_host=None)).route
+        assert route
+        return route
 
     def _ask_all(self, names: Iterable[str], ask: Callable[[_Node], T]) -> dict[str, T]:
         """Ask these nodes at once. Those that fail are skipped with a warning, unless all do."""

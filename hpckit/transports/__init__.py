@@ -1,5 +1,7 @@
 """Ways to run a script on a machine: this one, or one behind SSH."""
 
+from collections.abc import Hashable
+
 from hpckit.transports.base import Process, Reply, Stream, Transport
 from hpckit.transports.settings import Ssh
 
@@ -20,11 +22,14 @@ def connect(ssh: Ssh | None, *, bulk: bool = False) -> Transport:
     return Cluster(ssh, bulk=bulk)
 
 
-def login(ssh: Ssh) -> bool:
-    """Open a connection that outlives this process. `False` if one was held already."""
+def login(ssh: Ssh, *, realm: Hashable = None) -> bool:
+    """Open a connection that outlives this process. `False` if one was held already.
+
+    Logins with the same `realm` share a password.
+    """
     from hpckit.transports.cluster import Cluster
 
-    with Cluster(ssh, hold=True) as cluster:
+    with Cluster(ssh, hold=True, realm=realm) as cluster:
         return cluster.log_in()
 
 

@@ -5,7 +5,7 @@ import socket
 import subprocess
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,8 @@ _NO_BASH = ("this machine has no bash to run jobs with", "install bash, or name 
 class Local(Transport):
     """Scripts inherit the caller's environment and start in the home folder, as they do after a login."""
 
-    def __init__(self) -> None:
+    def __init__(self, route_to: Callable[[str], Ssh] = lambda host: Ssh((host,))) -> None:
+        self._route_to = route_to
         self._nodes: dict[str, Transport] = {}
 
     def start(self, script: str) -> Process:
@@ -54,7 +55,7 @@ class Local(Transport):
     def hop(self, host: str) -> Transport:
         from hpckit.transports.cluster import Cluster
 
-        return self._nodes.setdefault(host, Cluster(Ssh((host,)), realm=Local))
+        return self._nodes.setdefault(host, Cluster(self._route_to(host), realm=Local))
 
     def close(self) -> None:
         for node in list(self._nodes.values()):

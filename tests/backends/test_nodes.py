@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +13,7 @@ from hpckit.config import clusters
 from testcluster import TestCluster
 from tests.sites import require
 from tests.sites.nodes import NO_DRIVER, add_node
+from tests.sites.packages import require_test_cluster
 from tests.user import until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
@@ -24,7 +24,7 @@ REPORT = 'echo "$NODE $CUDA_DEVICE_ORDER $CUDA_VISIBLE_DEVICES."'
 @pytest.fixture(scope="module")
 def lab():
     """Nodes a and b share a home folder. Node c has its own."""
-    require(Path("/usr/sbin/sshd").exists(), "sshd is not installed")
+    require_test_cluster(slurm=False)
     with TestCluster.start(slurm=False) as cluster:
         drivers = {name: add_node(cluster, name, env={"NODE": name}, own_home=name == "c")[1] for name in "abc"}
         profile = cluster.add_profile("lab", "jump", scheduler="direct", nodes=["a", "b", "c"])
@@ -41,6 +41,17 @@ def user(lab, user):
 
 def outcome(user, command=REPORT, **keys):
     return user("submit", user.job(command, **keys), "--follow").stdout.strip()
+
+
+def answer_passwords(user, hosts, folder):
+    """Give these hosts one password. The file that comes back gets a line for each question."""
+    for host in hosts:
+        (host.folder / "secret").write_text("sesame")
+    asked, askpass = folder / "asked", folder / "askpass"
+    askpass.write_text(f"#!/bin/sh\necho >>{asked}\necho sesame\n")
+    askpass.chmod(0o700)
+    user.env |= {"SSH_ASKPASS": str(askpass), "SSH_ASKPASS_REQUIRE": "force"}
+    return asked
 
 
 def test_a_job_goes_where_enough_cards_are_idle_and_sees_only_those(user, lab):
@@ -87,6 +98,21 @@ def test_a_job_waits_on_the_node_for_a_strangers_card_and_its_time_starts_then(u
     until(flag.exists)  # No command is running meanwhile.
     assert [user.wait(each)["state"] for each in (run, cancelled)] == ["completed", "cancelled"]
     assert not flag.with_name("never").exists()
+
+
+def test_waiting_jobs_are_served_in_order_but_none_waits_behind_a_job_that_cannot_use_its_card(user, lab):
+    small = {"name": "NVIDIA GeForce RTX 2080 Ti"}
+    lab.c.show({}, BUSY, small)
+    steps = {"first": {"command": "false", "resources": {"gpus": 0}}, "doomed": {"command": "true", "needs": ["first"]}}
+    assert user.wait(user.submit(steps=steps, resources={"gpus": 3}))["state"] == "failed"
+    big = user.submit("echo big >>~/order", resources={"gpus": 2, "gpu_type": "v100"})
+    until(lambda: "idle v100 GPUs" in user.status(big)["reason"])
+    later = user.submit("echo later >>~/order", resources={"gpus": 1, "gpu_type": "v100"})
+    until(lambda: f"behind run {big}" in user.status(later)["reason"])
+    assert outcome(user, resources={"gpus": 1}) == "c PCI_BUS_ID 2."
+    lab.c.show({}, {}, small)
+    assert [user.wait(run)["state"] for run in (big, later)] == ["completed"] * 2
+    assert (lab.cluster.hosts["c"].home / "order").read_text() == "big\nlater\n"
 
 
 def test_a_sweep_takes_the_cards_in_turn(user, lab):
@@ -172,6 +198,23 @@ def test_after_a_reboot_the_job_is_not_running_and_its_card_is_free(user, lab):
     assert [card["free"] for card in json.loads(user("gpus", "--json").stdout)] == [1]
 
 
+def test_nodes_without_a_login_host_get_the_profiles_ssh_keys_and_one_login(user, lab, tmp_path):
+    require(os.geteuid() == 0, "hosts that take passwords need root")
+    nodes = [lab.cluster.add_host(name, jump=None, auth="password") for name in ("near1", "near2")]
+    asked = answer_passwords(user, nodes, tmp_path)
+    profile = tmp_path / "near.yaml"
+    names = [f"127.0.0.1:{node.port}" for node in nodes]
+    ssh = {"user": lab.cluster.user, "config_file": str(lab.cluster.ssh_config)}
+    profile.write_text(json.dumps({"extends": "nodes", "nodes": names, "ssh": ssh}))
+    user.env["HPCKIT_CLUSTER"] = str(profile)
+    assert (outcome(user, "id -un"), asked.read_text()) == (lab.cluster.user, "\n")
+    try:
+        user("login")
+        assert (outcome(user, "id -un"), asked.read_text()) == (lab.cluster.user, "\n\n")
+    finally:
+        assert "Logged out" in user("logout").stderr
+
+
 def test_ntus_way_takes_one_password_for_a_command_or_for_the_day(user, lab, tmp_path):
     require(os.geteuid() == 0, "hosts that take passwords need root")
     ntu, cluster = clusters.load("ntu"), lab.cluster
@@ -183,8 +226,7 @@ def test_ntus_way_takes_one_password_for_a_command_or_for_the_day(user, lab, tmp
     ]
     logins = [cluster.add_host(name, jump=None, auth="password") for name in ("gotham", "greenwich")]
     nodes = [add_node(cluster, name, auth="password", env={"NODE": name}) for name in ("brillante", "cantabile")]
-    for host in (*logins, *(host for host, _ in nodes)):
-        (host.folder / "secret").write_text("sesame")
+    asked = answer_passwords(user, [*logins, *(host for host, _ in nodes)], tmp_path)
     nodes[0][1].show(BUSY)
     nodes[1][1].show(BUSY, {})
     for module in ("cuda/10.0", "cudnn-7.6/10.0"):
@@ -195,10 +237,7 @@ def test_ntus_way_takes_one_password_for_a_command_or_for_the_day(user, lab, tmp
         f"extends: ntu\nssh: {{host: [gotham, greenwich], config_file: {cluster.ssh_config}}}\n"
         "nodes: [brillante, cantabile]\nmpi_nodes: []\n"
     )
-    asked, askpass = tmp_path / "asked", tmp_path / "askpass"
-    askpass.write_text(f"#!/bin/sh\necho >>{asked}\necho sesame\n")
-    askpass.chmod(0o700)
-    user.env |= {"HPCKIT_CLUSTER": str(profile), "SSH_ASKPASS": str(askpass), "SSH_ASKPASS_REQUIRE": "force"}
+    user.env["HPCKIT_CLUSTER"] = str(profile)
     job = {"resources": {"gpus": 1}, "environment": {"modules": ["cuda", "cudnn"]}}
     expected = "cantabile PCI_BUS_ID 1.\ncuda/10.0:cudnn-7.6/10.0"
     with cluster.pause("gotham"):

@@ -41,5 +41,16 @@ def test_one_code_then_a_days_work_with_none(cluster, user, typist, cleanup):
     user("logs", run, status=75)
 
 
+@pytest.mark.cluster
+@pytest.mark.slow
+def test_the_status_of_many_jobs_needs_one_login_where_sessions_are_few(cluster, user):
+    machine = cluster.add_host(max_sessions=2)
+    profile = cluster.add_profile("narrow", machine.alias)
+    run = user.submit("true", "--cluster", profile, sweep={"n": "1..30"}, directives={"slurm": ["--hold"]})
+    before = machine.logins()
+    assert [job["state"] for job in user.status(run)["jobs"]] == ["pending"] * 30
+    assert machine.logins() == before + 1
+
+
 def test_this_machine_has_no_login(user):
     assert "isn't reached by ssh" in user("login", "local", status=2).stderr
