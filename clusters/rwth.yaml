@@ -4,7 +4,7 @@ notes: |
   This profile hasn't been tried on the site. Its facts are as of late 2026, from RWTH's help pages
   (help.itc.rwth-aachen.de/service/rhr4fjjutttf), the CLAIX notes in github.com/FabianPlum/Holotype,
   the repositories of github.com/RWTH-HPC, and public job scripts and sinfo listings.
-  Add your user name with: hpckit clusters add rwth --from rwth
+  Add your user name with: hpckit clusters add rwth ab123456@ --from rwth
   From outside RWTH's and DFN's networks you need RWTH's VPN. The time limit defaults to 15 minutes.
   A project may allow less than 7 days, or more. With one, you may raise max_jobs to 1000.
   Compute nodes have no internet. Module versions age: check them with `module spider`.

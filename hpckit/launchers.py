@@ -37,6 +37,7 @@ def _per_rank(step: Step, command: str) -> str:
     """The command as it is, where its words would be the same on every rank; otherwise in a shell of its own."""
     used = set(re.findall(r"\$\{?([A-Za-z_]\w*)", command))
     same_everywhere = {*step.variable_names, *(f"HPCKIT_{name}" for name in _JOB_VARIABLES)}
+    same_everywhere -= set(step.environment.secrets)  # Slurm's accounting keeps srun's command line.
     plain = _ONE_PROGRAM.fullmatch(command) and not _OF_THE_SHELL.match(command) and "$$" not in command
     if plain and used <= same_everywhere:
         return command
@@ -48,9 +49,6 @@ def _srun(step: Step, profile: Profile, dialect: Dialect) -> list[str]:
     # Slurm 22.05 and 23.02 don't pass --cpus-per-task from sbatch on to srun.
     if step.resources.cpus_per_task:
         words.append(f"--cpus-per-task={step.resources.cpus_per_task}")
-    # sbatch's --export=NONE would otherwise hold for srun too, and hide all that the script set up.
-    if any("--export" in directive for directive in step.directives.get("slurm", ())):
-        words.append("--export=ALL")
     return [*words, *_own(step)]
 
 
@@ -87,7 +85,7 @@ def _torchrun(step: Step, dialect: Dialect) -> list[str]:
         f"--rdzv-endpoint={endpoint}",
     ]
     shape = [f"--nnodes={nodes}", f"--nproc-per-node={step.workers_per_node}"]
-    return ["torchrun", *shape, *rendezvous, *_own(step), "--no-python"]
+    return ["torchrun", *shape, *rendezvous, *_own(step), "--no-python", "--"]  # Or it would take --log for its own.
 
 
 def _each_node(step: Step, profile: Profile, dialect: Dialect) -> list[str]:

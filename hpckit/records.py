@@ -96,6 +96,7 @@ class Submission(NamedTuple):
     code: str = ""  # A digest of the code that it ran.
     git_commit: str = ""
     has_secrets: bool = False
+    after: Sequence[str] = ()  # The ids of the runs that it waited for.
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict() | {"batches": [batch._asdict() for batch in self.batches]}

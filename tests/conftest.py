@@ -1,13 +1,12 @@
 import os
-import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from hpckit import feedback
 from testcluster import TestCluster
-from tests import sites
 from tests.offline import pytest_runtest_setup  # noqa: F401
+from tests.sites.packages import require_test_cluster
 from tests.user import User
 
 settings.register_profile(
@@ -34,7 +33,7 @@ def own_settings(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session")
 def cluster():
     """Real Slurm behind a jump host. Each pytest process has its own."""
-    sites.require(shutil.which("sbatch"), "Slurm is not installed")
+    require_test_cluster()
     with TestCluster.start() as started:
         yield started
 

@@ -53,7 +53,18 @@ def test_a_command_that_is_more_than_one_program_gets_a_shell_on_each_rank(comma
     )
 
 
+def test_torchrun_is_not_capped_at_a_core_that_nobody_asked_for_and_leaves_the_programs_options():
+    line = launch_line("command: x --log a\nlauncher: torchrun\nresources: {nodes: 2, gpus_per_node: 4}")
+    assert " --whole " in line
+    assert line.endswith("--no-python -- x --log a")
+
+
+def test_the_ranks_get_the_environment_whatever_sbatch_was_told_to_export():
+    assert "SLURM_EXPORT_ENV=ALL" in script("command: x\nlauncher: srun\ndirectives: {slurm: [--export=NONE]}")
+
+
 def test_a_secret_is_passed_by_name():
+    assert "-c 'x $TOKEN'" in launch_line("command: x $TOKEN\nlauncher: srun\nenvironment: {secrets: [TOKEN]}")
     assert " -x TOKEN " in launch_line("command: x\nlauncher: mpi\nenvironment: {secrets: [TOKEN]}")
 
 

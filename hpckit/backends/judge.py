@@ -158,6 +158,8 @@ def _last_known(case: _Case, known: Job) -> Outcome:
     verdict, row = case.verdict, case.row
     if verdict and verdict.event == "requeued":
         return Outcome(State.PENDING, f"requeued {verdict.reason}")
+    if verdict and verdict.event == "stopped":
+        return Outcome(State.RUNNING, "it was stopped, and the scheduler has yet to say why")
     if verdict:
         return Outcome(State.RUNNING, verdict.reason or (row.reason if row and row.state is State.RUNNING else ""))
     if row and row.state is State.RUNNING:

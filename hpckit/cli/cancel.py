@@ -5,7 +5,6 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from hpckit.cli import options, terminal
-from hpckit.errors import InputError
 from hpckit.runs import watching
 from hpckit.runs.run import look_up
 
@@ -18,8 +17,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    if not all(reference.strip().partition("/")[0] for reference in args.runs):  # An unset "$ID" is not the latest.
-        raise InputError("an empty word names no run", "give its id or name")
     runs = [look_up(reference) for reference in args.runs]
     for each in runs:
         each.cancel()

@@ -21,7 +21,7 @@ from hpckit.errors import InputError
 EXAMPLES = (
     "hpckit clusters show rwth",
     "hpckit clusters add lab me@login.example.edu --jump gate.example.edu",
-    "hpckit clusters add rwth ab123456@login23-1.hpc.itc.rwth-aachen.de --from rwth",
+    "hpckit clusters add rwth ab123456@ --from rwth",
     "hpckit clusters test lab",
 )
 
@@ -34,6 +34,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--jump", action="append", default=[], metavar="H", help="for add: a jump host on the way")
     parser.add_argument("--from", dest="base", metavar="PROFILE", help="for add: only fill in your part of this one")
     parser.add_argument("--ssh-config", metavar="FILE", help="for add: an ssh_config other than your own")
+    options.add_yes(parser)
     options.add_json(parser)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -22,8 +21,7 @@ def add_flags(parser: ArgumentParser, *, new: bool) -> None:
     options.add_set(parser)
     parser.add_argument("-f", "--follow", action="store_true", help="stream the log, and exit with the run's status")
     options.add_json(parser)
-    agreed = os.environ.get("HPCKIT_YES") == "1"
-    parser.add_argument("-y", "--yes", action="store_true", default=agreed, help="don't ask before making a VM")
+    options.add_yes(parser)
     if new:
         options.add_cluster(parser)
         parser.add_argument("--after", action="append", default=[], metavar="RUN", help="start once RUN has completed")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from typing import NoReturn
@@ -48,6 +49,11 @@ def add_run(parser: ArgumentParser) -> None:
 
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_yes(parser: ArgumentParser) -> None:
+    agreed = os.environ.get("HPCKIT_YES") == "1"
+    parser.add_argument("-y", "--yes", action="store_true", default=agreed, help="don't ask before making a VM")
 
 
 def add_set(parser: ArgumentParser) -> None:

@@ -13,7 +13,7 @@ from hpckit.errors import InputError
 
 EXAMPLES = (
     "hpckit run --gpus 1 --time 30m --follow -- python train.py --lr 0.1",
-    "hpckit run --cluster rwth --set code=false -f -- 'nvidia-smi | head'",
+    "hpckit run --cluster rwth --set code=false -f -- 'hostname; nvidia-smi'",
 )
 TAKES_REST = True
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import hpckit
 from hpckit.cli import following, options
-from hpckit.runs import planning
+from hpckit.runs import index, planning
 
 EXAMPLES = (
     "hpckit submit train.yaml --cluster rwth --follow",
@@ -30,6 +30,8 @@ def run(args: Namespace) -> int:
 def submit(job: planning.JobSource, arguments: Sequence[str], args: Namespace) -> int:
     overrides = options.overrides(args)
     if args.dry_run:
+        for reference in args.after:
+            index.find(reference)
         following.dry_run(planning.plan(job, args.cluster, overrides, arguments), args.json)
         return 0
     started = hpckit.submit(job, cluster=args.cluster, set=overrides, args=arguments, after=args.after, yes=args.yes)

@@ -77,7 +77,8 @@ def load(cluster: str | os.PathLike[str] | None) -> Profile:
         tree = _extend(_read(chain[-1], problems), tree)
     if not problems.found and not schema.find(tree, "scheduler"):
         problems.add(Where(str(chain[0])), "scheduler", "is missing", f"add one of {', '.join(SCHEDULERS)}")
-    if not problems.found and (stray := schema.find(tree, "ssh")) and not schema.find(tree, "ssh.host"):
+    somewhere = schema.find(tree, "ssh.host") or schema.find(tree, "nodes")
+    if not problems.found and (stray := schema.find(tree, "ssh")) and not somewhere:
         problems.add(stray.where, "ssh", "has no host", "add one, or write `ssh: null` for this machine")
     problems.check()
     return _build(tree, list(dict.fromkeys(path.stem for path in reversed(chain))))

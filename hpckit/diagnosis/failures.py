@@ -22,6 +22,7 @@ _FRAME = re.compile(r'File "(.*)", line (\d+)')
 
 class Death(NamedTuple):
     run: str
+    part: str  # As in RUN/step/3.
     job: Job
     resources: Resources
     setting: str  # What `--set` needs in front of a key to change this job alone.
@@ -40,7 +41,7 @@ def explain(death: Death) -> Finding:
         return found
     found = rules.first("exit_code", [str(job.exit_code)])
     unknown = Finding(
-        job.reason or "hpckit doesn't know this failure", f"read all of it with `hpckit logs {death.run}`"
+        job.reason or "hpckit doesn't know this failure", f"read all of it with `hpckit logs {death.part}`"
     )
     return (found or unknown)._replace(evidence=tuple(lines[-10:] or notes[-10:]))
 

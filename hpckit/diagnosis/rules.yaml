@@ -166,6 +166,10 @@ log:  # The earliest line that matches wins. A `weak` rule counts only where no 
     cause: another rank failed or stalled first
     fix: look for the earliest error of any rank in `hpckit logs {run}`
     weak: true
+  - match: ['srun: error: \S+ tasks? (\S+): Exited with exit code (\d+)']
+    cause: rank {0} exited with code {1}, and srun ended any others
+    fix: look for that rank's last words in `hpckit logs {run}`
+    weak: true
 
 exit_code:  # The last resort.
   - match: ['^126$']
@@ -185,5 +189,8 @@ exit_code:  # The last resort.
     fix: use fewer data loader workers, or more shared memory
   - match: ['^137$']
     cause: it was killed; that is often for its memory, but the scheduler doesn't say so
+  - match: ['^141$']
+    cause: a pipe's reader, such as head, ended before its writer, and a failing pipe fails the job
+    fix: "add `|| true` to that line, or set `strict: false`"
   - match: ['^(?:130|140|143)$']
     cause: it was ended by a signal, as at a limit or a cancel

@@ -25,6 +25,11 @@ def objections(step: Step, tree: Tree) -> Iterator[Objection]:
         yield Objection("launcher_args", "there is no launcher to take them", "set launcher", warning=True)
     if step.resources.gpu_type and not step.resources.total_gpus:
         yield Objection("resources.gpu_type", "the job asks for no GPU", "set resources.gpus", warning=True)
+    for output in step.outputs:
+        if output.startswith(("~", "$")) or ".." in output.split("/"):
+            yield Objection("outputs", f"{output} is outside the job's folder", "use `hpckit sync` for other places")
+    if tree.get("retry_pause") and not step.retries:
+        yield Objection("retry_pause", "has no effect without retries", warning=True)
     if step.notify.email and not step.notify.when:
         yield Objection("notify", "doesn't say when to send mail", "add `when: [end, fail]`")
     for name in set(step.environment.secrets) & {*step.params, *step.environment.variables}:
@@ -36,6 +41,8 @@ def objections(step: Step, tree: Tree) -> Iterator[Objection]:
 def _of_many_jobs(step: Step, tree: Tree) -> Iterator[Objection]:
     if step.points_per_job > 1 and not step.sweep:
         yield Objection("points_per_job", "has no effect without a sweep", "add one, or delete this", warning=True)
+    if step.max_parallel and not step.is_array and not tree.get("steps"):
+        yield Objection("max_parallel", "has no effect without a sweep or an array", warning=True)
     if not step.sweep:
         return
     if step.sweep.size > MAX_POINTS:

@@ -15,7 +15,7 @@ from hpckit.config.schema import Problems
 from hpckit.errors import HpckitError, InputError
 from hpckit.plan.steps import Plan
 from hpckit.records import Job, Record, Submission
-from hpckit.runs import planning, submitting
+from hpckit.runs import index, planning, submitting
 from hpckit.states import State
 
 
@@ -57,7 +57,9 @@ def resume(
     plan, secrets = submitting.prepare(plan, [plan.step(name) for name in {job.step for job in undone}])
     code = submitting.snapshot(plan) if fresh_code else _origin(record, plan)
     new_inputs = any(key.partition(".")[0] == "inputs" for key in overrides)
-    submitting.send(Order(record, plan, code, secrets, inputs_in_place=not new_inputs, yes=yes), undone)
+    earlier = [run for run_id in record.submissions[0].after for run in index.select("id = ?", run_id)]
+    after = submitting.still_active(earlier, plan)
+    submitting.send(Order(record, plan, code, secrets, after, inputs_in_place=not new_inputs, yes=yes), undone)
 
 
 def _plan(record: Record, overrides: Mapping[str, object], fresh_code: bool) -> Plan:

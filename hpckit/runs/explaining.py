@@ -62,6 +62,9 @@ def resources_of(record: Record) -> dict[str, Resources]:
 def _explain(record: Record, job: Job, resources: Resources, others: Sequence[Job]) -> Explanation:
     backend = backends.connect(record.profile)
     setting = f"steps.{job.step}." if len(record.steps) > 1 else ""
+    part, *alike = (
+        f"{record.id}/{record.part_name(each)}" if len(record.jobs) > 1 else record.id for each in (job, *others)
+    )
     facts: list[str] = []
     if job.state is State.PENDING:
         found = rules.first("waiting", [job.reason], record.id) or Finding(job.reason, starts="")
@@ -91,10 +94,7 @@ def _explain(record: Record, job: Job, resources: Resources, others: Sequence[Jo
             if job.state is not State.UNKNOWN:
                 raise
             log = notes = ""  # Its folder is gone.
-        found = failures.explain(failures.Death(record.id, job, resources, setting, log, notes))
-    part, *alike = (
-        f"{record.id}/{record.part_name(each)}" if len(record.jobs) > 1 else record.id for each in (job, *others)
-    )
+        found = failures.explain(failures.Death(record.id, part, job, resources, setting, log, notes))
     return Explanation(part, job.state, found.cause, found.fix, found.evidence, facts, alike)
 
 

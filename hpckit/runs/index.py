@@ -76,7 +76,9 @@ def names(limit: int) -> list[tuple[str, str]]:
 
 def find(reference: str | None) -> Record:
     """The run with this id, job name, scheduler's id or start of an id. Without one, the latest."""
-    if not reference:
+    if reference == "":  # An unset "$ID" in a script must not stand for whichever run is the latest.
+        raise InputError("an empty word names no run", "give its id or name, or leave it out for the latest")
+    if reference is None:
         for record in select(limit=1):
             return record
         raise InputError("there are no runs yet", "submit one, or find a cluster's with: hpckit status --cluster NAME")

@@ -129,6 +129,8 @@ class Run:
         """Submit whatever didn't complete again, in the same folder."""
         from hpckit.runs import again
 
+        if from_step and self._step is not None:
+            raise InputError("--from goes with a whole run", f"leave out the part: hpckit resume {self.id} --from STEP")
         again.resume(self._record, self.refresh().jobs, set or {}, fresh_code=fresh_code, from_step=from_step, yes=yes)
         return self
 
@@ -173,7 +175,7 @@ class Run:
 def look_up(reference: str | None = None) -> Run:
     """The run, step or point that `RUN`, `RUN/step`, `RUN/3` or `RUN/step/3` names, as last known."""
     name, *parts = (reference or "").strip().rstrip("/").split("/")
-    record = index.find(name)
+    record = index.find(None if reference is None else name)
     if not parts:
         return Run(record)
     point = int(parts.pop()) if parts[-1].isdecimal() and len(parts[-1]) < 10 else None

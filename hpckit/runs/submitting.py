@@ -34,7 +34,7 @@ def start(
     """Submit a new run. With `origin`, its code is that submission's and not this machine's."""
     plan, secrets = prepare(plan, plan.steps)
     code = origin or snapshot(plan)
-    awaited = _still_active(after, plan)
+    awaited = still_active(after, plan)
     record = Record(new_id(), plan.name, time.time(), list(map(describe, plan.steps)), labels=dict(labels or {}))
     record.frozen_profile = clusters.freeze(plan.profile)
     # Frozen code, needed runs and their files are all on the machine that ran them.
@@ -161,6 +161,7 @@ def _submission(order: Order, jobs: Sequence[Job]) -> Submission:
         code=digest,
         git_commit=commit,
         has_secrets=bool(order.secrets),
+        after=[run.id for run in order.after],
     )
 
 
@@ -182,7 +183,8 @@ def _with_pinned_inputs(plan: Plan) -> Plan:
     )
 
 
-def _still_active(runs: Sequence[Record], plan: Plan) -> list[Record]:
+def still_active(runs: Sequence[Record], plan: Plan) -> list[Record]:
+    """Those of the runs that a new job has yet to wait for. One that went wrong is an error."""
     if runs:
         polling.poll(plan.profile, [_on_the_same_cluster(run, plan) for run in runs])
     for run in runs:

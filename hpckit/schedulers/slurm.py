@@ -74,6 +74,8 @@ class Slurm(Scheduler):
         for directive in step.directives.get("slurm", ()):
             if re.search(r"(^|\s)(-a|--array\b)", directive):
                 yield Objection("directives.slurm", "hpckit has to know an array's indices", "use the `array` key")
+            if re.search(r"(^|\s)(-W|--wait)(\s|$)", directive):
+                yield Objection("directives.slurm", "--wait would keep sbatch waiting for the job", "use --follow")
             if own := _OWN_OPTIONS.search(directive):
                 problem = f"{own[1]} counts only with sbatch by hand: a run has its own folder and log"
                 yield Objection("directives.slurm", problem, warning=True)
@@ -114,7 +116,9 @@ class Slurm(Scheduler):
 
     def once_per_node(self, step: Step) -> list[str]:
         resources = step.resources
-        cpus = f"--cpus-per-task={resources.node_cpus}"
+        # A count of cores is also a cap, so one that the job didn't give must not be made up.
+        counted = resources.cpus_per_task and not resources.exclusive
+        cpus = f"--cpus-per-task={resources.node_cpus}" if counted else "--whole"
         return ["srun", f"--ntasks={resources.nodes}", "--ntasks-per-node=1", cpus, "--kill-on-bad-exit=1"]
 
     def flags(self, step: Step, profile: Profile, tag: str, indices: Sequence[int] | None) -> list[str]:
@@ -155,7 +159,8 @@ def _row(match: re.Match[str], source: str, cluster: str) -> Row:
     elif match["by"].startswith(" by"):
         reason = f"cancelled by uid{match['by'][3:]}"
     elif source == "squeue" and state in (State.PENDING, State.CANCELLED) and detail != "None":
-        reason = detail
+        orphaned = state is State.CANCELLED and detail == "DependencyNeverSatisfied"
+        reason = "a job that it waited for didn't complete" if orphaned else detail
     if (code := re.fullmatch(r"(\d{1,3}):(\d{1,3})", detail)) and state in (State.FAILED, State.COMPLETED):
         exit_code = 128 + int(code[2]) if 0 < int(code[2]) < 32 else int(code[1])
         exit_code = exit_code or (0 if state is State.COMPLETED else None)

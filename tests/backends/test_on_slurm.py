@@ -172,3 +172,17 @@ def test_preemption_requeues_but_scancel_does_not(slurm_user, cluster):
     ended = slurm_user.wait(run)
     assert (ended["state"], ended["jobs"][0]["attempt"]) == ("cancelled", 2)
     assert "run 1" in slurm_user.log(run)
+
+
+def test_ranks_that_save_and_exit_in_a_preemptions_grace_time_have_not_completed(slurm_user, cluster):
+    command = ["bash", "-c", "trap 'echo saved; exit 0' TERM; echo started; sleep 600 & wait"]
+    resources = {"partition": "low", "time": "10m", "nodelist": "node2", "exclusive": True}
+    cluster.run("scontrol update partition=low GraceTime=60 PreemptMode=CANCEL", check=True)
+    try:
+        run = slurm_user.submit(command, launcher="srun", resources=resources)
+        slurm_user.await_log(run, "started")
+        cluster.run("sbatch --partition=high --nodelist=node2 --exclusive --output=/dev/null --wrap=true")
+        assert slurm_user.wait(run)["state"] == "preempted"
+        assert "saved" in slurm_user.log(run)
+    finally:
+        cluster.run("scontrol update partition=low GraceTime=0 PreemptMode=REQUEUE")

@@ -43,6 +43,9 @@ def test_offline_commands_import_nothing_heavy(user, words):
         (["submit", "job.yaml", "--set", "code=nowhere"], "no folder"),
         (["logs"], "no runs yet"),
         (["cancel", ""], "names no run"),
+        (["submit", "job.yaml", "--after", ""], "names no run"),
+        (["submit", "job.yaml", "--dry-run", "--after", "nope"], "no run nope"),
+        (["submit", "job.yaml", "--set", "outputs=../x"], "outside the job's folder"),
         (["run"], "no command"),
     ],
 )

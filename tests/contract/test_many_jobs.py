@@ -109,6 +109,7 @@ def test_a_run_after_another_starts_only_if_that_one_completes(user, site):
     assert user.wait(third)["state"] == "cancelled"
     assert "reached" not in user.log(third)
     assert "is failed" in user("submit", "job.yaml", "--after", "bad", status=1).stderr
+    assert "is failed" in user("resume", third, status=1).stderr
 
 
 @pytest.mark.needs("requeues", "mpi")

@@ -16,7 +16,7 @@ TRACEBACK = (
 
 def died(log, exit_code=1):
     job = Job(step="main", state=State.FAILED, exit_code=exit_code)
-    return failures.explain(failures.Death("r1", job, Resources(), "", log, ""))
+    return failures.explain(failures.Death("r1", "r1/2", job, Resources(), "", log, ""))
 
 
 @pytest.mark.parametrize(
@@ -41,6 +41,7 @@ def died(log, exit_code=1):
         ("*** An error occurred in MPI_Init_thread", "don't match"),
         ("The server socket has failed to listen (errno: 98 - Address already in use).", "port"),
         ("The client socket has timed out after 900s while trying to connect", "reach each other"),
+        ("srun: error: node1: task 1: Exited with exit code 7", "rank 1 exited with code 7"),
         ("Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7)", "another rank"),
     ],
 )

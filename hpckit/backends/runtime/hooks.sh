@@ -13,5 +13,8 @@ on_start() { :; }
 # After a TERM that was no cancel of hpckit's: did the scheduler take the job's place away?
 was_preempted() { return 1; }
 
+# Did the script end because a preemption has begun, of which this process has had no signal yet?
+was_preempted_first() { return 1; }
+
 # Run this job again with a new time limit. It returns only if it can't.
 requeue() { return 1; }

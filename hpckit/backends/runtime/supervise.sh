@@ -129,6 +129,7 @@ watch() {
 
 # Status 0: another attempt follows at once.
 conclude() {
+  [[ -n $stopping$cut ]] || ! was_preempted_first || stopping=preempted
   [[ -z $stopping ]] || stop
   end_processes "$grace" "$child" "$mark" # What it left in the background.
   child=''
@@ -159,13 +160,15 @@ stop() {
   : >"$HPCKIT_STOP_FILE"
   if is_cancelled; then
     record cancelled
-  elif ((max_requeues == 0)) || ! was_preempted; then
+  elif [[ $stopping != preempted ]] && { ((max_requeues == 0)) || ! was_preempted; }; then
     record stopped
   elif may_requeue; then
     again=1
     record requeued - "after preemption"
-  else
+  elif ((max_requeues)); then
     record preempted - "no requeue is left"
+  else
+    record preempted
   fi
   if [[ -n $child ]]; then
     sleep 0.3
