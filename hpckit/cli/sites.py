@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 
 from hpckit.cli import terminal
@@ -27,7 +28,7 @@ def test(args: Namespace) -> int:
     from hpckit.sites import checking
 
     checks = []
-    for check in checking.check(args.name, yes=getattr(args, "yes", False)):
+    for check in checking.check(args.name, yes=getattr(args, "yes", os.environ.get("HPCKIT_YES") == "1")):
         checks.append(check)
         if not args.json:
             fix = f"\n{'':8}{check.fix}" if check.fix else ""

@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from hpckit import backends, schedulers, script, shell, transports
+from hpckit.backends.base import RefusedError
 from hpckit.config import document, request
 from hpckit.config.document import Where
 from hpckit.config.job import Environment
@@ -50,20 +51,21 @@ def check(cluster: planning.Cluster, *, yes: bool = False) -> Iterator[Check]:
     has_login = isinstance(schedulers.dialect(profile), Scheduler)
     if has_login and profile.route and not (yield from _hops(profile.route, backend.transport())):
         return
-    fix = "check `scheduler` and `partitions` in the profile; a site may also need defaults.resources.account"
-    needed = [_attempt("scheduler", partial(_scheduler, plan), fix)]
-    yield needed[0]
+    ready = True
     if has_login:
-        login = backend.transport()
         for node in dict.fromkeys([*profile.nodes, *profile.mpi_nodes]):
-            yield _attempt(f"node {node}", partial(_node, login, node))
+            yield _attempt(f"node {node}", partial(_node, backend.transport(), node))
         fix = "set `workdir` in the profile to a folder that you can write to, and that the nodes share"
-        needed.append(_attempt("work folder", partial(_workdir, profile, login), fix))
-        yield needed[-1]
-        for name in profile.modules:
-            fix = f"correct modules.{name} in the profile: `module avail` or `module spider` there gives the names"
-            yield _attempt(f"module {name}", partial(_module, plan, login, name), fix)
-    if all(each.result == "ok" for each in needed):
+        yield (folder := _attempt("work folder", partial(_workdir, profile, backend.transport()), fix))
+        ready = folder.result == "ok"
+    if ready:  # Every question to the scheduler starts from that folder.
+        fix = "check `scheduler` and `partitions` in the profile; a site may also need defaults.resources.account"
+        yield (answer := _attempt("scheduler", partial(_scheduler, plan), fix))
+        ready = answer.result == "ok"
+    for name in profile.modules if has_login else ():
+        fix = f"correct modules.{name} in the profile: `module avail` or `module spider` there gives the names"
+        yield _attempt(f"module {name}", partial(_module, plan, backend.transport(), name), fix)
+    if ready:
         try:
             yield _job(plan, yes)
         except HpckitError as error:
@@ -85,6 +87,8 @@ def _attempt(name: str, step: Callable[[], str], fix: str | None = None) -> Chec
 
 def _failure(name: str, error: HpckitError, fix: str | None = None) -> Check:
     status = error.exit_status if isinstance(error, UnreachableError) else 1
+    if isinstance(error, RefusedError):  # Its own fix speaks of a job file, and here only the profile can be wrong.
+        return Check(name, "failed", " ".join(error.words.split()), fix or error.fix, status)
     return Check(name, "failed", " ".join(error.problem.split()), error.fix or fix, status)
 
 

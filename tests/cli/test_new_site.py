@@ -98,13 +98,20 @@ def test_a_scheduler_that_is_down_gives_no_profile(user, cluster):
 
 
 @pytest.mark.cluster
-def test_each_fault_gets_its_line_and_its_fix(user, cluster):
-    keys = {"workdir": "/proc/nowhere", "modules": {"cuda": "CUDA/99"}, "partitions": {"gone": {}}}
-    checks = results(user, cluster.add_profile("faulty", **keys), status=1)
-    assert failed(checks) == ["scheduler", "work folder", "module cuda"]
-    assert "Invalid partition" in checks["scheduler"]["detail"]
-    assert "`workdir`" in checks["work folder"]["fix"]
-    assert "CUDA/99" in checks["module cuda"]["detail"]
+@pytest.mark.parametrize(
+    ("keys", "check", "detail", "fix"),
+    [
+        ({"workdir": "$UNSET/runs"}, "work folder", "UNSET", "`workdir`"),
+        ({"workdir": "/etc/runs"}, "work folder", "Permission denied", "`workdir`"),
+        ({"partitions": {"gone": {}}}, "scheduler", "Invalid partition", "`partitions`"),
+        ({"modules": {"cuda": "CUDA/99"}}, "module cuda", "CUDA/99", "modules.cuda"),
+    ],
+)
+def test_a_fault_gets_its_line_and_its_fix(user, cluster, keys, check, detail, fix):
+    checks = results(user, cluster.add_profile("faulty", **{"modules": {}} | keys), status=1)
+    assert failed(checks) == [check]
+    assert detail in checks[check]["detail"]
+    assert fix in checks[check]["fix"]
 
 
 @pytest.mark.cluster
