@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from argparse import Namespace
 
 from hpckit.cli import terminal
@@ -28,7 +27,7 @@ def test(args: Namespace) -> int:
     from hpckit.sites import checking
 
     checks = []
-    for check in checking.check(args.name, yes=getattr(args, "yes", os.environ.get("HPCKIT_YES") == "1")):
+    for check in checking.check(args.name, yes=args.yes):
         checks.append(check)
         if not args.json:
             fix = f"\n{'':8}{check.fix}" if check.fix else ""
