@@ -82,9 +82,7 @@ def _of_site(step: Step, profile: Profile) -> Iterator[Objection]:
     if site.legacy and step.launcher == "torchrun" and (resources.nodes or 1) > 1:
         problem = f"torchrun on several nodes needs blaunch, which {profile.name} may lack"
         yield Objection("launcher", problem, "use mpi, or one node")
-    if (resources.tasks or 1) > 1 and not (
-        lsf_request.may_scatter(step, site) or lsf_request.shape(step, profile).nodes
-    ):
+    if (resources.tasks or 1) > 1 and lsf_request.is_placed(step, site) and not lsf_request.shape(step, profile).nodes:
         problem = f"all {resources.tasks} go on one host, since {profile.name} doesn't say how big its hosts are"
         yield Objection("resources.tasks", problem, "set resources.nodes", warning=True)
 

@@ -25,7 +25,7 @@ def directives(step: Step, profile: Profile) -> list[str]:
     passed = passed_options(step)
     displaced = {_SAME_AS.get(name, name) for name, _ in passed} - {"-R"}
     their_own = " ".join(value for name, value in passed if name == "-R")
-    placed = not ("-n" in displaced or "span[" in their_own or may_scatter(step, site))
+    placed = is_placed(step, site)
     requirement = _requirement(resources, profile, their_own, placed)
     gpu = _gpu(resources, profile) if gpu_style(site) == "gpu" else {}
     passed = [(name, _completed(value, gpu) if name == "-gpu" else value) for name, value in passed]
@@ -84,6 +84,14 @@ def shape(step: Step, profile: Profile) -> Resources:
         task_mib = resources.memory_per_cpu.mib * (resources.cpus_per_task or 1)
         tasks_on_a_host = max(1, min(tasks_on_a_host, partition.memory.mib // task_mib))
     return replace(resources, nodes=-(-resources.total_tasks // tasks_on_a_host))
+
+
+def is_placed(step: Step, site: LsfOptions) -> bool:
+    """Whether hpckit says how the slots lie on hosts, and neither the job's directives nor LSF do."""
+    for name, value in passed_options(step):
+        if _SAME_AS.get(name, name) == "-n" or (name == "-R" and "span[" in value):
+            return False
+    return not may_scatter(step, site)
 
 
 def may_scatter(step: Step, site: LsfOptions) -> bool:

@@ -121,6 +121,12 @@ def test_whole_nodes_by_directive_displace_the_slots_and_their_span():
     ]
 
 
+@pytest.mark.parametrize(("own", "warned"), [("-G lab", True), ("-n 8", False), ("-R span[ptile=4]", False)])
+def test_tasks_kept_on_one_host_are_warned_of_unless_the_job_places_them_itself(capsys, own, warned):
+    script(launcher="mpi", resources={"tasks": 8}, directives={"lsf": [own]})
+    assert ("go on one host" in capsys.readouterr().err) == warned
+
+
 def test_plain_tasks_may_scatter_unless_their_memory_would_change(site):
     assert lines(resources={"tasks": 64})[1:-1] == ["-n 64"]
     resources = {"tasks": 4, "memory_per_cpu": "1G"}
