@@ -38,15 +38,18 @@ def configure(parser: ArgumentParser) -> None:
     options.add_json(parser)
 
 
-def run(args: Namespace) -> int | None:
+def run(args: Namespace) -> int:
     if args.action != "add" and (args.host or args.jump or args.base or args.ssh_config):
         raise InputError("a host, --jump, --from and --ssh-config are for `hpckit clusters add`")
     if args.action in ("add", "test"):
         from hpckit.cli import sites
 
-        return sites.add(args) if args.action == "add" else sites.test(args)
-    {"list": _list, "show": _show, "default": _default}[args.action](args)
-    return None
+        if args.action == "test":
+            return sites.test(args)
+        sites.add(args)
+    else:
+        {"list": _list, "show": _show, "default": _default}[args.action](args)
+    return 0
 
 
 def _list(args: Namespace) -> None:
