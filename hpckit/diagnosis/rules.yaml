@@ -93,10 +93,13 @@ waiting:  # The scheduler's reason. The first rule that matches wins. `starts` i
     cause: it is on hold, by request or because a node couldn't start it
     fix: release it on the cluster, with `scontrol release` or `bresume`
     starts: after help
+  - match: ['idle .*GPUs?, behind run']
+    cause: the idle cards are kept for an earlier job of yours
+    fix: wait, or cancel that run
   - match: ['^Priority$']
     cause: other jobs are ahead of it in the queue
     fix: wait; shorter and smaller jobs start sooner
-  - match: ['^(?:Resources|None|)$', 'New job is waiting for scheduling', 'requirements .*not satisfied', 'idle GPU']
+  - match: ['^(?:Resources|None|)$', 'New job is waiting for scheduling', 'requirements .*not satisfied', 'idle .*GPU']
     cause: what it asked for isn't free yet
     fix: wait; shorter and smaller jobs start sooner
 
