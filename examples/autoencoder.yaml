@@ -19,3 +19,8 @@ clusters:
   local:
     resources: {gpus: 0, cpus_per_task: 1, memory: 2G}
     environment: {modules: []}
+  gce:  # A VM and a container have no modules: their images hold Python and CUDA.
+    environment: {modules: []}
+  determined:
+    resources: {memory: null}
+    environment: {modules: []}

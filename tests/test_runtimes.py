@@ -58,6 +58,16 @@ def test_a_job_runs_in_a_conda_environment(slurm_user, conda):
     assert output(slurm_user, command, environment={"conda": str(conda)}).split() == [str(conda)] * 2
 
 
+def test_a_conda_hook_may_read_an_unset_variable(slurm_user, conda, cluster):
+    cluster.run(
+        """
+        mkdir -p ~/hooked/{conda-meta,etc/conda/activate.d} && touch ~/hooked/conda-meta/history
+        echo 'export HOOKED=yes$NOT_SET' >~/hooked/etc/conda/activate.d/hook.sh
+        """
+    )
+    assert output(slurm_user, "echo $HOOKED", environment={"conda": "~/hooked"}) == "yes\n"
+
+
 def test_a_venv_built_on_conda_adds_to_its_packages(slurm_user, conda):
     wheel(slurm_user, "tinydep", 1)
     slurm_user.write("requirements.txt", OFFLINE + "tinydep\n")

@@ -75,6 +75,11 @@ def test_scripts_pass_shellcheck(tmp_path, cluster):
     assert (checked.returncode, checked.stdout) == (0, "")
 
 
+@pytest.mark.parametrize("cluster", sorted(path.stem for path in (EXAMPLES.parent / "clusters").iterdir()))
+def test_one_job_file_renders_for_every_built_in_cluster(cluster):
+    assert "python -m trainer.task" in hpckit.render(EXAMPLES / "autoencoder.yaml", cluster=cluster)
+
+
 @settings(max_examples=25)
 @given(value=TEXT, argument=TEXT, literal=st.booleans())
 def test_any_text_arrives_byte_for_byte_and_never_as_a_directive(interpreter, value, argument, literal):

@@ -19,3 +19,5 @@ clusters:
     launcher: none
     resources: {nodes: 1, gpus: 0, cpus_per_task: 1, memory: 1G}
     environment: null
+  nodes:  # Without a scheduler, a job has one machine.
+    resources: {nodes: 1}
