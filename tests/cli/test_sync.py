@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.faults import POINTS
 from tests.transfer.trees import contents, write
-
-POINTS = int(os.environ.get("FAULT_POINTS", "2"))  # For each command and kind of fault.
 
 
 @pytest.mark.parametrize(
@@ -52,6 +51,8 @@ def test_files_pass_the_copy_host_and_a_noisy_login_shell_unharmed(user, cluster
 
 
 @pytest.mark.cluster
+@pytest.mark.faults
+@pytest.mark.timeout(3600)
 @pytest.mark.parametrize("fault", ["cut", "kill"])
 @pytest.mark.parametrize("way", ["up", "down", "fetch"])
 def test_after_a_fault_at_any_point_files_are_whole_and_the_next_command_recovers(user, cluster, way, fault):

@@ -1,10 +1,6 @@
-"""Cuts the connection, or kills hpckit, at seeded points of submit, cancel and resume.
-
-FAULT_POINTS=200 gives the long version.
-"""
+"""Cuts the connection, or kills hpckit, at seeded points of submit, cancel and resume."""
 
 import json
-import os
 import random
 import subprocess
 import time
@@ -13,10 +9,10 @@ from contextlib import contextmanager
 import pytest
 
 from tests import sites
+from tests.faults import POINTS
 from tests.user import until
 
-pytestmark = [pytest.mark.cluster, pytest.mark.timeout(3600)]
-POINTS = max(1, int(os.environ.get("FAULT_POINTS", "12")) // 6)
+pytestmark = [pytest.mark.cluster, pytest.mark.faults, pytest.mark.timeout(3600)]
 HELD = {"slurm": ["--hold"]}  # The jobs stay in the queue, where they can be counted.
 
 
