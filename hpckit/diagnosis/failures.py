@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from hpckit.config.job import Resources
@@ -58,9 +60,8 @@ def _by_state(death: Death, lines: list[str], notes: list[str]) -> Finding:
         evidence = shown(r"oom[-_]kill|[Ee]xceeded .*memory limit|TERM_MEMLIMIT")
         if memory := resources.memory or resources.memory_per_cpu:
             key, each = ("memory", "") if resources.memory else ("memory_per_cpu", " for each core")
-            return Finding(
-                f"it ran out of memory at {memory}{each}", f"try `{change}.{key}={Memory(memory.mib * 2)}`", evidence
-            )
+            more = Memory(memory.mib * _memory_factor(evidence))
+            return Finding(f"it ran out of memory at {memory}{each}", f"try `{change}.{key}={more}`", evidence)
         return Finding(
             "it ran out of the site's default memory", f"ask for more, as in `{change}.memory=16G`", evidence
         )
@@ -80,6 +81,14 @@ def _by_state(death: Death, lines: list[str], notes: list[str]) -> Finding:
         return Finding(reason or "someone cancelled it", f"`{resume}` runs it again", shown(r"\*\*\* JOB|TERM_\w+: "))
     fix = f"its node may have crashed or been restarted; `{resume}` runs it again"
     return Finding(f"hpckit doesn't know: {job.reason}", fix, tuple(lines[-10:]))
+
+
+def _memory_factor(evidence: Sequence[str]) -> int:
+    """Twice the request would fail again if Slurm saw the job use more than that."""
+    for line in evidence:
+        if seen := re.search(r"memory limit \((\d{1,18}) > ([1-9]\d{0,17})\)", line):
+            return max(2, math.ceil(1.25 * int(seen[1]) / int(seen[2])))
+    return 2
 
 
 def _in_log(death: Death, lines: list[str]) -> Finding | None:

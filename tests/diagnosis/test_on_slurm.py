@@ -16,7 +16,7 @@ def test_dead_jobs_are_diagnosed(slurm_user):
     user.write("train.py", "def step():\n    return 1 / 0\nstep()\n")
     cases = {
         "time": ("sleep 600", {"resources": {"time": "1m"}}, ["limit of 1m", "DUE TO TIME LIMIT", "resources.time=2m"]),
-        "memory": (HOG, {"resources": {"memory": "100M"}}, ["memory at 100M", "exceeded memory", "memory=200M"]),
+        "memory": (HOG, {"resources": {"memory": "100M"}}, ["memory at 100M", "exceeded memory", "resources.memory="]),
         "ranks": (HOG, {"resources": {"memory": "100M"}, "launcher": "srun"}, ["ran out of memory"]),
         "module": ("true", {"environment": {"modules": "cuda/99"}}, ["no module of that name", '"cuda/99"']),
         "typo": ("pyhton train.py", {}, ["the command pyhton wasn't found"]),

@@ -71,6 +71,19 @@ def test_an_unknown_failure_is_called_so_and_shows_the_logs_end():
     assert found.evidence == tuple(f"line {n}" for n in range(40, 50))
 
 
+@pytest.mark.parametrize(
+    ("note", "advice"),
+    [
+        ("slurmstepd: error: Detected 1 oom_kill event in StepId=9.batch.", "memory=200M"),
+        ("error: StepId=9.batch exceeded memory limit (105857600 > 104857600), being killed", "memory=200M"),
+        ("error: StepId=9.batch exceeded memory limit (646062080 > 104857600), being killed", "memory=800M"),
+    ],
+)
+def test_the_memory_to_try_is_above_what_the_job_was_seen_to_use(note, advice):
+    job = Job(step="main", state=State.OUT_OF_MEMORY)
+    assert advice in failures.explain(failures.Death("r1", "r1", job, Resources(memory=Memory(100)), "", "", note)).fix
+
+
 def test_a_kill_alone_is_not_called_out_of_memory():
     assert "doesn't say so" in died("", 137).cause
     assert "native code" in died("", 139).cause
