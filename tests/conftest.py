@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -16,6 +17,10 @@ settings.load_profile("seeded")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each hpckit command would compile its source anew.
 os.environ["HWLOC_COMPONENTS"] = "-gl"  # Or MPI looks for X servers on ports that are not ours.
 os.environ["NO_GCE_CHECK"] = "true"
+# Under nohup or `&` these are ignored, and the commands that tests interrupt would inherit that. A handler isn't.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

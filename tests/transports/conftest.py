@@ -1,11 +1,9 @@
 import json
 import os
-import signal
 import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import asdict
-from functools import partial
 
 import pexpect
 import pytest
@@ -136,9 +134,7 @@ class Program:
     def on_terminal(self, ssh, code):
         environment = {name: value for name, value in os.environ.items() if "ASKPASS" not in name}
         program, *arguments = self.command(ssh, code)
-        # Tests that were started in the background would pass on that Ctrl-C is ignored.
-        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-        child = pexpect.spawn(program, arguments, env=environment, encoding="utf-8", timeout=60, preexec_fn=heed)
+        child = pexpect.spawn(program, arguments, env=environment, encoding="utf-8", timeout=60)
         self._cleanup.callback(child.close, force=True)
         return child
 
