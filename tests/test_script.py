@@ -76,7 +76,10 @@ def test_scripts_pass_shellcheck(tmp_path, cluster):
 
 
 @pytest.mark.parametrize("cluster", sorted(path.stem for path in (EXAMPLES.parent / "clusters").iterdir()))
-def test_one_job_file_renders_for_every_built_in_cluster(cluster):
+def test_one_job_file_renders_for_every_built_in_cluster(cluster, tmp_path):
+    if cluster == "gce":  # It is only there to be extended.
+        cluster = tmp_path / "cloud.yaml"
+        cluster.write_text("extends: gce\nworkdir: gs://lab/runs\ngce: {project: lab-123, zones: [us-central1-a]}")
     assert "python -m trainer.task" in hpckit.render(EXAMPLES / "autoencoder.yaml", cluster=cluster)
 
 

@@ -65,12 +65,12 @@ def test_one_job_file_gets_the_same_memory_gpus_and_ranks_on_every_site(start, u
 
 def test_torchrun_starts_once_on_each_host_with_its_arguments_intact(start, user):
     lsf = start()
-    (lsf.bin / "torchrun").write_text('#!/bin/sh\necho "$TESTCLUSTER_NODE $1 $2 $#"\n')
+    (lsf.bin / "torchrun").write_text('#!/bin/bash\necho "$TESTCLUSTER_NODE $1 $2 ${*: -2:1}|${!#}"\n')
     (lsf.bin / "torchrun").chmod(0o755)
     job = user.job(["train", "a b"], launcher="torchrun", resources={"nodes": 2, "gpus_per_node": 2})
     lines = user("submit", job, "--follow").stdout.splitlines()
     hosts = lsf.granted(user.status("job")["scheduler_id"])["slots"]
-    assert sorted(lines) == sorted(f"{host} --nnodes=2 --nproc-per-node=2 8" for host in hosts)
+    assert sorted(lines) == sorted(f"{host} --nnodes=2 --nproc-per-node=2 train|a b" for host in hosts)
 
 
 def test_the_rendered_script_works_with_bsub_by_hand(start, user):
