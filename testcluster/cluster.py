@@ -102,6 +102,10 @@ class TestCluster:
             raise ClusterError(f"exit status {done.returncode} from: {script}\n{done.stdout}{done.stderr}")
         return done
 
+    def scontrol(self, *args: str) -> None:
+        """Run scontrol as the administrator."""
+        self._slurm.control(*args)
+
     @contextmanager
     def pause(self, daemon: str) -> Iterator[None]:
         """Stop slurmctld, slurmdbd, node1, node2 or a host's sshd for the length of the block."""

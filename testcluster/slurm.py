@@ -54,6 +54,9 @@ class Slurm:
             query = ("sinfo", "--noheader", "--partition=cpu", f"--nodes={name}", "--format=%T")
             self._daemons.wait(name, lambda: self._ask(*query).strip() in states)
 
+    def control(self, *args: str) -> None:
+        subprocess.run([program("scontrol"), *args], env=self._env, check=True)
+
     def _ask(self, name: str, *args: str) -> str:
         return subprocess.run([program(name), *args], env=self._env, capture_output=True, text=True).stdout
 

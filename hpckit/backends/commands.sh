@@ -11,6 +11,10 @@ set_workdir() {
   [[ $1 == /* ]] || workdir=$HOME/$workdir
 }
 
+# Clusters may share a file system, and so a work folder. This prints SCHEDULER:NAME: to tell them apart, or
+# only SCHEDULER: if the name isn't known. Each scheduler's shell file overrides it.
+cluster_name() { echo service:; }
+
 # refuse STATUS MESSAGE
 refuse() {
   echo "$2" >&2

@@ -22,6 +22,7 @@ from hpckit.plan.steps import Plan
 from hpckit.records import Job, Record
 from hpckit.schedulers.accounting import Accounting
 from hpckit.schedulers.base import Scheduler
+from hpckit.states import State
 from hpckit.transports import Transport
 
 
@@ -124,8 +125,10 @@ class HostBackend(Backend):
         for job in jobs:
             place = places[job.key]
             marks.add(f"{place.submission} {job.step} {job.key[1]}" if spared else f"{place.submission} *")
+            # The queue doesn't list an unknown job, so its id may be another's by now.
+            reachable = job.state is not State.UNKNOWN or not self.scheduler.cancels_by_id
             # Where other points share its job, the supervisor sees the mark and ends only this one.
-            if job.scheduler_id and (place.tag, place.slot) not in spared_slots:
+            if job.scheduler_id and reachable and (place.tag, place.slot) not in spared_slots:
                 index = place.slot if place.tag in spared_tags else None
                 targets.add(self.scheduler.cancel_target(job.scheduler_id, place.tag, index))
         # The mark comes first: it tells the supervisor that the signal is no preemption.
@@ -153,7 +156,7 @@ class HostBackend(Backend):
         max_age = least.seconds if least else self.scheduler.watch_interval if waiting else 0
         lines = [f"settle {record.id} {record.submissions[-1].number}" for record in records if not record.settled]
         lines += ["list_runs"] if list_all else []
-        lines.append(f"report {max_age} {self.scheduler.name} {' '.join(record.id for record in records)}")
+        lines.append(f"report {max_age} {' '.join(record.id for record in records)}")
         found, queue = evidence.parse(self.ask("\n".join(lines)).decode(errors="replace"), self.scheduler.notes)
         if records:
             found.queue = self.scheduler.parse_queue(queue)

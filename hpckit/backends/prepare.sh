@@ -69,7 +69,7 @@ make_ready() {
   local step
   [[ -z $problems ]] || refuse 2 "${problems%$'\n'}"
   for step; do mkdir -p "$run/steps/$step" || no_room; done
-  [[ ! -e $home/run.json ]] || mv "$home/run.json" "$run" || no_room
+  [[ ! -e $home/run.json ]] || { cluster_name >"$run/cluster" && mv "$home/run.json" "$run"; } || no_room
 }
 
 problems=''

@@ -23,8 +23,9 @@ lines_of() { xargs grep -saH '' /dev/null; }
 
 # The scheduler's answer is kept, so that all commands together ask it once in MAX_AGE seconds.
 queue() {
-  local max_age=$1 kept=$workdir/queue.$2 now asked=0 reply
+  local max_age=$1 kept now asked=0 reply
   now=$(date +%s)
+  ((max_age == 0)) || { kept=$(cluster_name) && kept=$workdir/queue.${kept//[^[:alnum:]]/-}; }
   if ((max_age)) && read -r asked 2>/dev/null <"$kept" && ((asked <= now && now < asked + max_age)); then
     cat "$kept"
     return
@@ -34,10 +35,10 @@ queue() {
   ((max_age == 0)) || { echo "$reply" >"$kept.$BASHPID" && mv -f "$kept.$BASHPID" "$kept"; } 2>/dev/null || :
 }
 
-# report MAX_AGE SCHEDULER RUN...
+# report MAX_AGE RUN...
 report() {
-  local max_age=$1 scheduler=$2 run receipts verdicts
-  shift 2
+  local max_age=$1 run receipts verdicts
+  shift
   runs=("$@")
   echo "@@folder $workdir/runs"
   cd "$workdir/runs" 2>/dev/null || runs=()
@@ -47,7 +48,7 @@ report() {
   printf '@@receipts\n%s\n' "$receipts"
   # The scheduler comes before the verdicts, so that a job that ends meanwhile is missed by neither.
   echo "@@queue"
-  (($# == 0)) || sed -n 's|^\(.*\)/receipt:job \([0-9]*\) \(.*\)|\3 \1/\2|p' <<<"$receipts" | queue "$max_age" "$scheduler"
+  (($# == 0)) || sed -n 's|^\(.*\)/receipt:job \([0-9]*\) \(.*\)|\3 \1/\2|p' <<<"$receipts" | queue "$max_age"
   verdicts=$(in_runs 'steps/*/*.state' | lines_of | awk -F : '{ last[$1] = $0 } END { for (f in last) print last[f] }')
   printf '@@verdicts\n%s\n@@cancelled\n' "$verdicts"
   in_runs cancelled | lines_of
@@ -65,10 +66,15 @@ list_runs() {
   ls "$workdir/runs" 2>/dev/null || :
 }
 
-# print_records RUN...
+# print_records RUN...: leaves out another cluster's runs, whose job ids mean other jobs here.
 print_records() {
-  runs=("$@")
+  local run here there
   cd "$workdir/runs" || exit
+  here=$(cluster_name) runs=()
+  for run; do
+    read -r there 2>/dev/null <"$run/cluster" || there=$here
+    [[ $there != "$here"* && $here != "$there"* ]] || runs+=("$run")
+  done
   { in_runs run.json && in_runs 'submissions/*/submission.json'; } | lines_of || :
 }
 

@@ -103,12 +103,14 @@ class Scheduler(Dialect, ABC):
     - `scheduler_test [FLAG]...` says what would become of the script on its input.
     - `scheduler_query` reads lines of `ID TAG`, and prints what `parse_queue` takes.
     - `scheduler_cancel TARGET...` takes ids, or what `cancel_target` gives.
+    - `cluster_name`, as `backends/commands.sh` describes it.
 
     `schedulers/<name>.job.sh` overrides the hooks in `backends/runtime/hooks.sh`.
     """
 
     watch_interval: ClassVar[int] = 10  # Seconds between queries while waiting, where the profile is silent.
     patience: ClassVar[int] = 30  # Seconds after its last sign of life before a missing job is `unknown`.
+    cancels_by_id: ClassVar[bool] = True  # And not by tag.
     notes: ClassVar[Mapping[str, State]] = {}  # Extended regexes for what it writes into a job's output.
     files: ClassVar[Mapping[str, Sequence[str]]] = {}  # More for the submission's folder, from shell files.
 

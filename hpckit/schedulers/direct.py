@@ -28,6 +28,7 @@ class Direct(Scheduler):
     watch_interval = 0
     patience = 1
     way_in = None
+    cancels_by_id = False
     files: ClassVar[Mapping[str, Sequence[str]]] = {
         "runner.sh": (_CARDS, _LINE_UP, "schedulers/direct.runner.sh"),
         "claim.sh": (_PROCESSES, _CARDS, "schedulers/direct.claim.sh"),

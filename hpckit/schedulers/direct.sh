@@ -36,6 +36,9 @@ offer() {
   echo "offer $spare $(LC_ALL=C awk -v cores="$(getconf _NPROCESSORS_ONLN)" '{ print $1 / cores }' /proc/loadavg 2>/dev/null || echo 0)"
 }
 
+# A Mac's host name changes with the network that it is on.
+cluster_name() { if [[ $OSTYPE == darwin* ]]; then echo direct:; else echo "direct:${HOSTNAME%%.*}:"; fi; }
+
 has_run() { [[ -d $workdir/runs/$1 ]] || ! echo "it doesn't have the folder of run $1"; }
 
 scheduler_submit() {

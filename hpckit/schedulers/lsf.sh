@@ -8,6 +8,8 @@ unset BSUB_BLOCK BSUB_QUIET BSUB_QUIET2 LSB_BJOBS_FORMAT LSB_BJOBS_DISPLAY_ENH
 # With its daemon down, a command would otherwise try again for ever.
 ask_lsf() { LSB_NTRIES=1 within 30 "$@" 2>&1 </dev/null; }
 
+cluster_name() { echo "lsf:${LSF_ENVDIR:+$LSF_ENVDIR:}"; }
+
 # The FLAGs are `stdin` or `file`, `legacy` or `current`, and the job's name.
 scheduler_submit() {
   local folder=$2 needs=$3 after=$4 style=$5 age=$6 met='done' conditions='' id own reply status

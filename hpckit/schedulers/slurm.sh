@@ -12,6 +12,15 @@ for name in "${!SBATCH_@}" "${!SLURM_@}" "${!SQUEUE_@}" "${!SACCT_@}" "${!SCANCE
   esac
 done
 
+# From the file, since scontrol would be one more question to the controller.
+cluster_name() {
+  local file name=''
+  for file in "${SLURM_CONF-}" /etc/slurm{,-llnl}/slurm.conf /run/slurm/conf/slurm.conf; do
+    [[ -r $file ]] && name=$(grep -iom 1 '^[[:blank:]]*ClusterName=[^#[:space:]]*' "$file") && break
+  done
+  echo "slurm:${name:+${name#*=}:}"
+}
+
 scheduler_submit() {
   local folder=$2 needs=$3 after=$4 conditions='' id reply
   shift 4

@@ -146,6 +146,36 @@ def test_a_job_that_squeue_has_forgotten_gets_its_state_from_sacct(slurm_user, c
     assert found["reason"].startswith("cancelled by uid")
 
 
+def test_cancel_spares_a_job_that_has_been_given_the_id_of_a_vanished_one(user, cluster):
+    login_with(cluster, user, "no-history", {"sacct": "exit 1"})
+    run = user.status(user.submit("true", name="vanished", directives={"slurm": ["--hold"]}))
+    cluster.run("scancel --name=vanished")
+    other = cluster.run("sbatch --parsable --hold --job-name=bystander --wrap=true").stdout.strip()
+    Path(run["dir"], "submissions/1/receipt").write_text(f"claimed 1\njob 0 {other}\nend ok\n")
+    until(lambda: user.status("vanished")["state"] == "unknown")
+    user("cancel", "vanished")
+    assert jobs_named(cluster, "bystander") == ["PENDING"]
+    assert user.status("vanished")["state"] == "cancelled"
+    cluster.run(f"scancel {other}")
+
+
+def test_clusters_that_share_a_work_folder_see_only_their_own_runs(user, cluster, tmp_path):
+    conf = cluster.dir / "twin.conf"
+    conf.write_text("# Another cluster, with this one's file system.\nclustername=twin\n")
+    login_with(
+        cluster, user, "twin", {"squeue": ":", "sacct": ":"}, {"workdir": "~/both"}, env={"SLURM_CONF": str(conf)}
+    )
+    others = [user.env.pop("HPCKIT_CLUSTER"), cluster.add_profile("box", scheduler="direct", workdir="~/both")]
+    own = cluster.add_profile("own", workdir="~/both")
+    run = user.submit("true", "--cluster", own, directives={"slurm": ["--hold"]})
+    for other in others:
+        assert user("status", "--cluster", other, "--json").stdout == "[]\n"
+        user("clean", "--cluster", other, "--older-than", "0s", "--yes")
+    assert user.status(run)["cluster"] == "own"
+    found = user("status", "--cluster", own, "--json", env={"XDG_STATE_HOME": str(tmp_path / "second")})
+    assert [(each["id"], each["state"]) for each in json.loads(found.stdout)] == [(run, "pending")]
+
+
 def test_a_step_never_runs_after_a_failed_parent_that_slurm_lets_pass(user, cluster):
     login_with(cluster, user, "amnesic", {"sbatch": 'exec $real "${@/afterok/afterany}"'})
     run = user.submit(steps={"a": {"command": "exit 1"}, "b": {"needs": "a", "command": "echo reached"}})
@@ -177,7 +207,7 @@ def test_preemption_requeues_but_scancel_does_not(slurm_user, cluster):
 def test_ranks_that_save_and_exit_in_a_preemptions_grace_time_have_not_completed(slurm_user, cluster):
     command = ["bash", "-c", "trap 'echo saved; exit 0' TERM; echo started; sleep 600 & wait"]
     resources = {"partition": "low", "time": "10m", "nodelist": "node2", "exclusive": True}
-    cluster.run("scontrol update partition=low GraceTime=60 PreemptMode=CANCEL", check=True)
+    cluster.scontrol("update", "partition=low", "GraceTime=60", "PreemptMode=CANCEL")
     try:
         run = slurm_user.submit(command, launcher="srun", resources=resources)
         slurm_user.await_log(run, "started")
@@ -185,4 +215,4 @@ def test_ranks_that_save_and_exit_in_a_preemptions_grace_time_have_not_completed
         assert slurm_user.wait(run)["state"] == "preempted"
         assert "saved" in slurm_user.log(run)
     finally:
-        cluster.run("scontrol update partition=low GraceTime=0 PreemptMode=REQUEUE")
+        cluster.scontrol("update", "partition=low", "GraceTime=0", "PreemptMode=REQUEUE")
