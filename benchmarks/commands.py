@@ -11,13 +11,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from transfer import HPCKIT, Bench, Command, make_tree
-
 import hpckit
+from benchmarks.bench import HPCKIT, Bench, Command, make_tree
 from hpckit import records
 from hpckit.runs import index
 from testcluster import TestCluster
@@ -36,12 +36,15 @@ class Commands(Bench):
         self.here.mkdir()
         (self.here / "job.yaml").write_text(JOB)
         (self.here / "job.sh").write_text(SCRIPT)
-        self._ssh = ["-F", str(link.ssh_config), "-o", f"ControlPath={here}/master"]
-        self.ssh = " ".join(["ssh", *self._ssh])
         self.sbatch = shell(f"{self.ssh} login sbatch <job.sh")
 
     def compare(
-        self, title: str, commands: Mapping[str, Command], prepare: Callable[[], object] = int, trips: bool = False
+        self,
+        title: str,
+        commands: Mapping[str, Command],
+        prepare: Callable[[], object] = int,
+        trips: bool = False,
+        memory: bool = False,
     ) -> dict[str, float]:
         """Medians, with the commands taking turns. Ratios are to the first."""
         times = self._times(commands, prepare, self.repeats)
@@ -54,6 +57,7 @@ class Commands(Bench):
         print(f"\n{title}")
         for label, median in medians.items():
             counted = f"{(min(far[label]) - min(times[label])) / 0.2:4.0f} round trips" if trips else ""
+            counted += f" {self.measure(commands[label])[1]:4.0f} MB" if memory else ""
             print(f"  {label:<36} {median:6.3f} s  ratio {median / next(iter(medians.values())):5.2f} {counted}")
         return medians
 
@@ -107,7 +111,7 @@ def start(bench: Commands) -> None:
 
 
 def submit(bench: Commands) -> None:
-    by_hand = shell(f"scp -q {' '.join(bench._ssh)} job.sh login: && {bench.ssh} login sbatch job.sh")
+    by_hand = shell(f"scp -q {' '.join(bench.ssh_options)} job.sh login: && {bench.ssh} login sbatch job.sh")
     commands = {"ssh sbatch": bench.sbatch, "hpckit": ours("submit job.yaml")}
     bench.hold(False)
     new = bench.compare("Submit, new connection", {**commands, "scp, ssh sbatch": by_hand, **bench.peers()}, trips=True)
@@ -115,8 +119,8 @@ def submit(bench: Commands) -> None:
     bench.hold(True)
     held = bench.compare("Submit, held connection", commands, trips=True)
     print(f"  the fastest peer against hpckit: {min(new['hpc-rocket'], new['dpdispatcher']) / held['hpckit']:.2f}")
-    sweeps = {f"{count:,} points": ours(f"submit job.yaml --set sweep.n=1..{count}") for count in (1000,)}
-    bench.compare("Submit a sweep, held connection", {"one job": commands["hpckit"], **sweeps}, trips=True)
+    commands = {"one job": commands["hpckit"], "1,000 points": ours("submit job.yaml --set sweep.n=1..1000")}
+    bench.compare("Submit a sweep, held connection", commands, trips=True)
     bench.cluster.run("scancel --me")
 
 
@@ -133,16 +137,25 @@ def project(bench: Commands) -> None:
         time.sleep(2)  # hpckit reads a file anew each time until it is that old.
         by_hand = shell(f"rsync -az -e '{bench.ssh}' {root}/ login:{root.name} && {bench.sbatch[2]}")
         commands = {"rsync, ssh sbatch": by_hand, "hpckit": ours(f"submit job.yaml --set code={root}")}
-        bench.compare(f"Submit {count:,} files after one edit, held connection", commands, edit)
-        print(f"  hpckit's peak memory: {bench.measure(commands['hpckit'])[1]:.0f} MB")
+        bench.compare(f"Submit {count:,} files after one edit, held connection", commands, edit, memory=True)
 
 
 def status(bench: Commands) -> None:
     def index_of(name: str, words: str) -> Command:
         return ["env", f"XDG_STATE_HOME={bench.here.parent / name}", *ours(words)]
 
+    @contextmanager
+    def held(*names: str) -> Iterator[None]:
+        """Each index has a connection of its own."""
+        try:
+            for name in names:
+                bench.measure(index_of(name, "login test"))
+            yield
+        finally:
+            for name in names:
+                bench.measure(index_of(name, "logout test"))
+
     bench.cluster.run("scancel --me")
-    bench.hold(True)
     bench.link.rtt_ms = 0
     bench.measure(index_of("one", "submit job.yaml"))
     with_state, os.environ["XDG_STATE_HOME"] = os.environ["XDG_STATE_HOME"], str(bench.here.parent / "many")
@@ -153,10 +166,9 @@ def status(bench: Commands) -> None:
     os.environ["XDG_STATE_HOME"] = with_state
     bench.link.rtt_ms = 50
     commands = {"one run": index_of("one", "status"), "1,000 active and 10,000 old": index_of("many", "status")}
-    bench.compare("Status, held connection", commands, trips=True)
-    bench.hold(False)
+    with held("one", "many"):
+        bench.compare("Status, held connection", commands, trips=True)
     bench.compare("Status, new connection", commands)
-    bench.hold(True)
     bench.cluster.run("scancel --me")
     commands = {}
     for count in (1000, 10_000):
@@ -164,10 +176,10 @@ def status(bench: Commands) -> None:
             index_of(str(count), f"submit job.yaml --set sweep.n=1..{count} --set points_per_job={count // 1000}")
         )
         commands[f"{count:,} points"] = index_of(str(count), "status job")
-    bench.compare("Status of a sweep, a row for each point", commands, trips=True)
-    bench.compare(
-        "Render a sweep", {f"{n:,} points": ours(f"render job.yaml --set sweep.n=1..{n}") for n in (1000, 10_000)}
-    )
+    with held("1000", "10000"):
+        bench.compare("Status of a sweep, a row for each point, held connection", commands, trips=True, memory=True)
+    commands = {f"{count:,} points": ours(f"render job.yaml --set sweep.n=1..{count}") for count in (1000, 10_000)}
+    bench.compare("Plan and render a sweep", commands, memory=True)
     bench.cluster.run("scancel --me")
 
 
@@ -195,7 +207,11 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=[part.__name__ for part in PARTS])
     parser.add_argument("--repeats", type=int, default=7)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, TestCluster.start() as cluster, cluster.link(rtt_ms=50) as link:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        TestCluster.start(slurm={"MaxJobCount": "100000"}) as cluster,
+        cluster.link(rtt_ms=50) as link,
+    ):
         os.environ.update({f"XDG_{name}_HOME": f"{folder}/{name}" for name in ("CACHE", "CONFIG", "STATE")})
         os.environ.update(HPCKIT_CLUSTER_PATH=str(link.profile.parent), HPCKIT_CLUSTER="test")
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -5,57 +5,25 @@ python benchmarks/transfer.py [--repeats N] [small] [big] [scale]
 
 import argparse
 import os
-import random
 import shutil
 import statistics
-import subprocess
-import sys
-import sysconfig
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
+from benchmarks.bench import HPCKIT, Bench, Command, make_tree
 from testcluster import TestCluster
 
-HPCKIT = str(Path(sys.executable).with_name("hpckit"))
-Command = Sequence[str | Path]
 
-
-class Bench:
-    def __init__(self, cluster: TestCluster, ssh_config: Path, here: Path, repeats: int) -> None:
-        self.here, self.there, self.repeats = here, cluster.home, repeats
-
-        self._ssh = ["-F", str(ssh_config), "-o", f"ControlPath={here}/master"]
-
+class Transfers(Bench):
     def rsync(self, source: str, dest: str) -> Command:
-        return ["rsync", "-az", "-e", " ".join(["ssh", *self._ssh]), *_on("login", source, dest)]
+        return ["rsync", "-az", "-e", self.ssh, *_on("login", source, dest)]
 
     def scp(self, source: str, dest: str) -> Command:
-        return ["scp", "-q", *self._ssh, *_on("login", source, dest)]
+        return ["scp", "-q", *self.ssh_options, *_on("login", source, dest)]
 
     def sync(self, source: str, dest: str) -> Command:
         return [HPCKIT, "sync", *_on("test", source, dest)]
-
-    def hold(self, held: bool) -> None:
-        master = ["-MNf"] if held else ["-O", "exit"]
-        for command in (
-            ["ssh", *self._ssh, *master, "login"],
-            [HPCKIT, "login" if held else "logout", "test"],
-        ):
-            subprocess.run(command, check=held, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-
-    def measure(self, command: Command) -> tuple[float, float]:
-        """Seconds, and the peak memory in MB."""
-        start = time.perf_counter()
-        with subprocess.Popen(command, cwd=self.here, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as child:
-            assert child.stderr
-            said = child.stderr.read()
-            _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            sys.exit(f"{command} failed: {said.decode()}")
-        return time.perf_counter() - start, usage.ru_maxrss / 1024
 
     def race(self, label: str, ours: Command, peer: Command, prepare: Callable[[], object]) -> None:
         times: tuple[list[float], list[float]] = ([], [])
@@ -76,17 +44,7 @@ def _on(host: str, *paths: str) -> list[str]:
     return [host + path if path.startswith(":") else path for path in paths]
 
 
-def make_tree(root: Path, count: int, size: int) -> None:
-    """Pieces of Python's own library, so that they compress as source code does."""
-    text = b"".join(path.read_bytes() for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")))
-    rng = random.Random(0)
-    for number in range(count):
-        path, start = root / f"d{number // 20}/f{number}.py", rng.randrange(len(text) - size)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text[start : start + size])
-
-
-def small(bench: Bench, terms: str) -> None:
+def small(bench: Transfers, terms: str) -> None:
     def edit() -> None:
         with (bench.here / "tree/d0/f0.py").open("a") as file:
             file.write("#\n")
@@ -100,7 +58,7 @@ def small(bench: Bench, terms: str) -> None:
     bench.race(f"2,000 files down, {terms}", bench.sync(*down), bench.rsync(*down), bench.clear)
 
 
-def big(bench: Bench, terms: str) -> None:
+def big(bench: Transfers, terms: str) -> None:
     for path in (bench.here / "big.bin", bench.there / "big.bin"):
         with path.open("wb") as file:
             file.writelines(os.urandom(10**6) for _ in range(200))
@@ -108,7 +66,7 @@ def big(bench: Bench, terms: str) -> None:
         bench.race(f"200 MB {way}, {terms}", bench.sync(*paths), bench.scp(*paths), bench.clear)
 
 
-def scale(bench: Bench) -> None:
+def scale(bench: Transfers) -> None:
     """Without the delay, which would hide what grows."""
     for count in (10_000, 100_000):
         make_tree(bench.here / "many", count, 100)
@@ -143,7 +101,7 @@ def main() -> None:
         os.environ.update({f"XDG_{name}_HOME": f"{folder}/{name}" for name in ("CACHE", "CONFIG", "STATE")})
         os.environ.update(HPCKIT_CLUSTER_PATH=str(link.profile.parent), PYTHONPYCACHEPREFIX=f"{folder}/bytecode")
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        bench = Bench(cluster, link.ssh_config, Path(folder), arguments.repeats)
+        bench = Transfers(cluster, link.ssh_config, Path(folder), arguments.repeats)
         start_up = min(bench.measure([HPCKIT, "sync", "--help"])[0] for _ in range(5))
         print(f"hpckit starts in {start_up:.2f} s")
         try:
