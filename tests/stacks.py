@@ -105,6 +105,18 @@ def _run(command, **variables):
     return done.stdout
 
 
-if __name__ == "__main__":
-    for name in sys.argv[1:] or (*STACKS, "conda", "live", "google", "det"):
+def _build(name):
+    """Whether it worked. One that can't be built here is no reason to leave out the others."""
+    try:
+        if name in STACKS and (lacking := missing_tools()):
+            raise RuntimeError(f"this machine lacks {', '.join(lacking)}")
         print({"conda": conda, "det": client.venv}.get(name, functools.partial(venv, name))())
+    except (OSError, RuntimeError, subprocess.CalledProcessError) as error:
+        print(f"can't build the environment {name}: {error}", file=sys.stderr)
+        return False
+    return True
+
+
+if __name__ == "__main__":
+    built = [_build(name) for name in sys.argv[1:] or (*STACKS, "conda", "live", "google", "det")]
+    sys.exit(not all(built))
