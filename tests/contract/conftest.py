@@ -1,5 +1,6 @@
 """Every test in this folder runs on every site that has the features it `needs`."""
 
+import shutil
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -29,6 +30,8 @@ def running_site(request):
 
 @pytest.fixture
 def site(request, running_site):
+    if any("mpi" in mark.args for mark in request.node.iter_markers("needs")):
+        sites.require(shutil.which("mpirun"), "mpirun is not installed")
     return running_site(request.param)
 
 

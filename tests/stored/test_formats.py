@@ -5,7 +5,7 @@ pipeline that failed in one point of its sweep, was resumed, and failed there ag
 """
 
 import json
-import tarfile
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -15,8 +15,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*.tar.gz")), ids=lambda path: path.name)
 def home(request, own_settings):
-    with tarfile.open(request.param) as archive:
-        archive.extractall(own_settings, filter="tar")
+    subprocess.run(["tar", "-xzf", request.param, "--no-same-owner", "-C", own_settings], check=True)
     return own_settings
 
 
