@@ -51,7 +51,7 @@ def test_a_kernel_outlives_the_command_and_stop_leaves_nothing(user):
     second = live.Lab(user, job)
     assert second.address == first.address
     assert second.execute(kernel, "print(kept * 6)") == "42"
-    (run,) = live.active(user)
+    (run,) = live.active(user, "jupyter")
 
     user("jupyter", "--stop")
     assert second.command.wait(120) == 0
@@ -64,7 +64,7 @@ def test_a_kernel_outlives_the_command_and_stop_leaves_nothing(user):
 def test_plain_ssh_lands_inside_the_ide_job(user):
     sites.require(shutil.which("sshd", path="/usr/sbin:/usr/bin"), "sshd is not installed")
     name = user("ide").stdout.strip()
-    (run,) = live.active(user)
+    (run,) = live.active(user, "ide")
     done = live.ssh(user, name, "echo $HPCKIT_RUN_ID; exit 5")
     assert (done.stdout.splitlines()[-1:], done.returncode) == ([run["id"]], 5), done.stderr
     user("ide", "--stop")

@@ -38,9 +38,10 @@ def address(child):
     return line
 
 
-def active(user):
-    """The user's runs that are not over. A cluster's index also holds those of earlier tests."""
-    return [run for run in json.loads(user("status", "--json").stdout) if run["state"] in ("pending", "running")]
+def active(user, name):
+    """The runs of this name that are not over. The user finds those of earlier tests on the cluster too."""
+    runs = json.loads(user("status", "--json").stdout)
+    return [run for run in runs if run["name"] == name and run["state"] in ("pending", "running")]
 
 
 def listens(port):

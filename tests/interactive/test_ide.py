@@ -42,7 +42,7 @@ def test_one_name_leads_to_each_allocation_in_turn(slurm_user, on_terminal, tmp_
     child.expect("Add `Include")
     child.sendline("y")
     child.expect(pexpect.EOF)
-    (run,) = live.active(user)
+    (run,) = live.active(user, "ide")
     assert live.ssh(user, "-F", Path.home() / ".ssh/config", "hpckit-test", "true").returncode == 0
 
     user("cancel", run["id"])
