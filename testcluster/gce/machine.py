@@ -20,7 +20,7 @@ class Machine:
         self.token = secrets.token_hex(8)
         self.preempted = self.stopping = False
         self._process: subprocess.Popen[bytes] | None = None
-        for name in ("bin", "home"):
+        for name in ("bin", "home", "tmp"):
             (folder / name).mkdir(parents=True)
         (folder / "bin" / "poweroff").write_text(_POWEROFF)
         (folder / "bin" / "poweroff").chmod(0o755)
@@ -30,6 +30,7 @@ class Machine:
         self._environment = {
             "PATH": f"{folder}/bin:/usr/bin:/bin",
             "HOME": f"{folder}/home",
+            "TMPDIR": f"{folder}/tmp",  # Open MPI names its folder by pid, and those are the same in every VM.
             "HPCKIT_VM_ROOT": f"{folder}/disk",
             "HPCKIT_VM_LINGER": "2",
             "GCE_METADATA_HOST": f"{host}/vm/{self.token}",  # The path tells the one server which VM asks.
