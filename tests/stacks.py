@@ -12,13 +12,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-from testcluster.determined import client
+from testcluster.determined import server
 
 ROOT = Path(__file__).resolve().parent.parent
 STACKS = ("horovod", "mpi4py")
 # Horovod's TensorFlow stops at Python 3.11, and the test cluster's user can't read a Python in someone's home.
 SYSTEM_PYTHON = "/usr/bin/python3"
 CONDA_PACKAGES = ("python=3.11", "conda", "pytorch-cpu", "numpy", "apptainer")
+DET_PACKAGES = (f"determined=={server.VERSION}", "setuptools<80")
+CACHE = Path(os.environ.get("HPCKIT_TEST_CACHE") or "/var/tmp/hpckit-test-cache")
+_STAMP = "pins.sha256"
 # As it was before a test got a home of its own, which has none of the installers' settings or caches.
 ENVIRONMENT = dict(os.environ)
 # Keeps Open MPI on loopback, and lets it run as root and on fewer cores than ranks.
@@ -57,6 +60,21 @@ def conda():
     return _from_conda_forge("conda", CONDA_PACKAGES)
 
 
+def det():
+    """The real Determined client, in a venv of its own: its pins would hold back the project's other dependencies."""
+
+    def create(folder):
+        _run(["uv", "venv", "--allow-existing", f"--python={SYSTEM_PYTHON}", folder])
+        _run(["uv", "--directory", folder, "pip", "install", "--compile-bytecode", f"--python={folder}", *DET_PACKAGES])
+
+    return _cached("det", " ".join(DET_PACKAGES), create)
+
+
+def is_built(name):
+    """Building takes the network, which the offline tests don't have."""
+    return (CACHE / f"stack-{name}" / _STAMP).exists()
+
+
 def interpreter(version):
     """A Python of this version that the cluster's user can run."""
     return _from_conda_forge(f"python{version.replace('.', '')}", [f"python={version}"]) / "bin/python"
@@ -77,12 +95,11 @@ def missing_tools():
 
 
 def _cached(name, recipe, build):
-    cache = Path(os.environ.get("HPCKIT_TEST_CACHE") or "/var/tmp/hpckit-test-cache")
-    if not cache.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        cache.chmod(0o755)
-    folder, digest = cache / f"stack-{name}", hashlib.sha256(recipe.encode()).hexdigest()
-    stamp = folder / "pins.sha256"
+    if not CACHE.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        CACHE.chmod(0o755)
+    folder, digest = CACHE / f"stack-{name}", hashlib.sha256(recipe.encode()).hexdigest()
+    stamp = folder / _STAMP
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not stamp.exists() or stamp.read_text() != digest:
@@ -110,8 +127,8 @@ def _build(name):
     try:
         if name in STACKS and (lacking := missing_tools()):
             raise RuntimeError(f"this machine lacks {', '.join(lacking)}")
-        print({"conda": conda, "det": client.venv}.get(name, functools.partial(venv, name))())
-    except (OSError, RuntimeError, subprocess.CalledProcessError) as error:
+        print({"conda": conda, "det": det}.get(name, functools.partial(venv, name))())
+    except (OSError, RuntimeError) as error:
         print(f"can't build the environment {name}: {error}", file=sys.stderr)
         return False
     return True

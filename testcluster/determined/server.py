@@ -16,9 +16,9 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from testcluster.determined import proxy
 from testcluster.determined.api import ROUTES, Api
-from testcluster.determined.client import VERSION
 from testcluster.determined.config import Json, Refusal
 
+VERSION = "0.38.1"  # Of the master that it stands in for, and of the real client in the tests.
 LOSE_REPLY, LOSE_REQUEST = -1, -2
 _GRPC_CODES = {400: 3, 401: 16, 404: 5, 501: 12, 503: 14}
 

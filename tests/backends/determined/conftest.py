@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from testcluster.determined import client
+from tests import stacks
 from tests.sites import require
 from tests.sites.determined import USER, stand_in
 
@@ -25,11 +25,11 @@ def alice(master, user):
 @pytest.fixture
 def det(master, alice):
     """Runs a program of the real client's venv, which is also put on the user's PATH."""
-    require(client.is_built(), "the Determined client is not installed: run `python -m tests.stacks`")
-    alice.env |= {"PATH": f"{client.folder() / 'bin'}:{os.environ['PATH']}", "DET_MASTER": master.url}
+    require(stacks.is_built("det"), "the Determined client is not installed: run `python -m tests.stacks`")
+    alice.env |= {"PATH": f"{stacks.det() / 'bin'}:{os.environ['PATH']}", "DET_MASTER": master.url}
 
     def run(*words, program="det", input=""):
-        argv, env = [client.folder() / "bin" / program, *words], os.environ | alice.env
+        argv, env = [stacks.det() / "bin" / program, *words], os.environ | alice.env
         done = subprocess.run(argv, cwd=alice.project, env=env, input=input, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
