@@ -25,14 +25,19 @@ lines_of() { xargs grep -saH '' /dev/null; }
 queue() {
   local max_age=$1 kept now asked=0 reply
   now=$(date +%s)
-  ((max_age == 0)) || { kept=$(cluster_name) && kept=$workdir/queue.${kept//[^[:alnum:]]/-}; }
-  if ((max_age)) && read -r asked 2>/dev/null <"$kept" && ((asked <= now && now < asked + max_age)); then
+  if ((max_age == 0)); then
+    printf '%s\n' "$now" "$(scheduler_query)"
+    return
+  fi
+  kept=$(cluster_name)
+  kept=$workdir/queue.${kept//[^[:alnum:]]/-}
+  if read -r asked 2>/dev/null <"$kept" && ((asked <= now && now < asked + max_age)); then
     cat "$kept"
     return
   fi
   reply=$now$'\n'$(scheduler_query)
   echo "$reply"
-  ((max_age == 0)) || { echo "$reply" >"$kept.$BASHPID" && mv -f "$kept.$BASHPID" "$kept"; } 2>/dev/null || :
+  { echo "$reply" >"$kept.$BASHPID" && mv -f "$kept.$BASHPID" "$kept"; } 2>/dev/null || :
 }
 
 # report MAX_AGE RUN...
