@@ -1,6 +1,6 @@
 """hpckit's commands beside the shell and other tools: through the test cluster's jump host, at 50 ms round trips.
 
-python benchmarks/commands.py [--repeats N] [start] [submit] [project] [status] [memory]
+python -m benchmarks.commands [--repeats N] [start] [submit] [project] [status] [memory]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """`hpckit sync` beside rsync and scp: through the test cluster's jump host, at 50 ms round trips.
 
-python benchmarks/transfer.py [--repeats N] [small] [big] [scale]
+python -m benchmarks.transfer [--repeats N] [small] [big] [scale]
 """
 
 import argparse
