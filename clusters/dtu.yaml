@@ -16,5 +16,6 @@ partitions:
 lsf:
   memory_reserve: slot
   memory_limit: slot
+  gpu_reserve: host
   gpu_mode: exclusive_process
   gpu_type: partition

@@ -3,7 +3,7 @@
 run = hpckit.submit("train.yaml", cluster="rwth").wait()
 run.fetch()
 
-What `__all__` lists is the whole public API. The modules beneath are hpckit's own, and may change.
+`__all__` here and in `hpckit.plugin` is the whole public API. The other modules are hpckit's own, and may change.
 """
 
 from importlib import import_module
@@ -18,18 +18,7 @@ if TYPE_CHECKING:
     from hpckit.states import State
 
 __version__ = "0.1.0"
-__all__ = [
-    "HpckitError",
-    "InputError",
-    "Job",
-    "Run",
-    "State",
-    "UnreachableError",
-    "get",
-    "render",
-    "status",
-    "submit",
-]
+__all__ = ["HpckitError", "InputError", "Job", "Run", "State", "UnreachableError", "get", "render", "status", "submit"]
 
 _HOMES = {
     "api": ("get", "status", "submit"),

@@ -1,16 +1,15 @@
 """The functions that `import hpckit` offers."""
 
-from __future__ import annotations
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
-from collections.abc import Sequence
-
-from hpckit.config import clusters
+from hpckit.config import clusters, values
 from hpckit.errors import UnreachableError
 from hpckit.records import Record
-from hpckit.runs import index, planning, polling
-from hpckit.runs.planning import Cluster, JobSource, Overrides
+from hpckit.runs import finding, index, planning, polling
+from hpckit.runs.planning import ClusterName, JobSource, Overrides
 from hpckit.runs.run import Run, look_up
-from hpckit.states import State
 
 RECENT = 10
 
@@ -18,7 +17,7 @@ RECENT = 10
 def submit(
     job: JobSource,
     *,
-    cluster: Cluster = None,
+    cluster: ClusterName = None,
     set: Overrides = None,
     args: Sequence[str] = (),
     after: Run | str | Sequence[Run | str] = (),
@@ -32,38 +31,45 @@ def submit(
     from hpckit.runs import submitting
 
     plan = planning.plan(job, cluster, set, args)
-    earlier = [after] if isinstance(after, Run | str) else after
-    awaited = [index.find(run.id if isinstance(run, Run) else run) for run in earlier]
-    return Run(submitting.start(plan, after=awaited, yes=yes))
+    earlier = after if isinstance(after, Iterable) and not isinstance(after, str) else [after]
+    awaited = [finding.find(run.id if isinstance(run, Run) else values.text(run, "after")) for run in earlier]
+    labels = {finding.SUBMITTED_IN: str(finding.working_directory() or "")}
+    if isinstance(job, str | os.PathLike):
+        labels[finding.JOB_FILE] = str(Path(job).absolute())
+    return Run(submitting.start(plan, after=awaited, labels=labels, yes=yes))
 
 
 def get(run: str | None = None) -> Run:
     """A run as it is now: by id, start of an id, job name or scheduler's id, or else the latest."""
-    return look_up(run).refresh()
+    return look_up(None if run is None else values.text(run, "run")).refresh()
 
 
-def status(*, cluster: Cluster = None, recent: int | None = RECENT) -> list[Run]:
+def status(*, cluster: ClusterName = None, recent: int | None = RECENT) -> list[Run]:
     """The active runs and the `recent` latest others (None: all), the newest first.
 
     With `cluster`, its runs from other machines are found too. A cluster that can't be reached is warned of,
     and its runs keep their last known states.
     """
     profile = clusters.load(cluster) if cluster else None
-    where, values = ("address = ?", [profile.address]) if profile else ("1", [])
+    limit = None if recent is None else values.count(recent, "recent")
 
     def shown() -> list[Record]:
-        ended = index.select(f"{where} AND NOT active", *values, limit=-1 if recent is None else recent)
-        return [*index.select(f"{where} AND active", *values), *ended]
+        ended = index.runs(cluster=profile, active=False, limit=limit)
+        return [*index.runs(cluster=profile, active=True), *ended]
 
     records = shown()
-    undecided = [r for r in records if r.active or any(job.state is State.UNKNOWN for job in r.jobs)]
+    changeable = polling.changeable(records, connected=bool(profile))
     if profile:
         try:
-            records = shown() if polling.poll(profile, undecided, discover=True) else records
+            polled = polling.poll(profile, changeable, discover=True)
+            index.follow_profile(profile)
+            if len(polled) > len(changeable) or any(record.profile.address != profile.address for record in records):
+                records, polled = shown(), []
         except UnreachableError as error:
             if not records:
                 raise
-            polling.warn_of_stale(records, error)
+            polled = polling.last_known(records, error)
     else:
-        polling.poll_all(undecided)
-    return [Run(record) for record in sorted(records, key=lambda record: -record.created)]
+        polled = polling.poll_all(changeable)
+    latest = {record.id: record for record in (*records, *polled)}
+    return [Run(record) for record in sorted(latest.values(), key=lambda record: -record.created)]

@@ -5,6 +5,7 @@ class HpckitError(Exception):
     """Something failed in a way that the user can act on."""
 
     exit_status = 1
+    maybe_sent = False  # Whether the other side may have done what was asked.
 
     def __init__(self, problem: str, fix: str | None = None) -> None:
         super().__init__(problem if fix is None else f"{problem}\n  {fix}")
@@ -21,8 +22,7 @@ class InputError(HpckitError):
 class UnreachableError(HpckitError):
     """The cluster can't be reached, or the connection broke. Trying again may help."""
 
-    exit_status = 75
-    maybe_sent = True
+    exit_status, maybe_sent = 75, True
 
 
 class NoConnectionError(UnreachableError):

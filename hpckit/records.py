@@ -2,7 +2,7 @@
 
 Each time that a run is submitted or resumed is a *submission*. Its *batches* are what the scheduler was
 handed: a job or an array each. The cluster holds `run.json` and each `submission.json`; the index adds
-what only this machine knows.
+what only this machine knows. The keys that a newer hpckit has added at any level are `unread`, and are written back.
 """
 
 from __future__ import annotations
@@ -10,19 +10,25 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
 
 from hpckit.config import clusters
 from hpckit.config.profile import Profile
 from hpckit.config.sweep import Sweep
 from hpckit.config.units import parse_indices
 from hpckit.errors import HpckitError, InputError
+from hpckit.runtime import protocol
 from hpckit.states import State
 
 FORMAT = 1  # Of run folders and the records in them.
+INTERACTIVE_LABEL = "live"  # Marks a shell, notebook server or editor that the user attaches to.
+
+Json = Mapping[str, Any]
+JobKey = tuple[str, int]  # The step, and the point or 0.
+_NO_KEYS: Json = {}
+_RUN_KEYS = ("id", "name", "created", "node", "labels")  # Of run.json, besides `format` and `steps`.
 
 
 def new_id() -> str:
@@ -49,7 +55,7 @@ class Job:
     params: dict[str, str] = field(default_factory=dict)  # What the sweep gave it.
 
     @property
-    def key(self) -> tuple[str, int]:
+    def key(self) -> JobKey:
         return self.step, self.point or 0
 
 
@@ -60,6 +66,7 @@ class StepRecord(NamedTuple):
     array: str = ""
     grid: dict[str, Any] | None = None
     chosen: Sequence[dict[str, str]] = ()
+    unread: Json = _NO_KEYS
 
     @property
     def sweep(self) -> Sweep | None:
@@ -76,6 +83,7 @@ class Batch(NamedTuple):
     points: str = "0"  # As ranges, like the indices.
     indices: str = ""  # Of the scheduler's array. Empty for a plain job.
     points_per_job: int = 1
+    unread: Json = _NO_KEYS
 
     def slots(self) -> Iterator[tuple[int, Sequence[int]]]:
         """Each of the scheduler's jobs by index, with the points that it runs in turn."""
@@ -97,16 +105,17 @@ class Submission(NamedTuple):
     git_commit: str = ""
     has_secrets: bool = False
     after: Sequence[str] = ()  # The ids of the runs that it waited for.
+    unread: Json = _NO_KEYS
 
     def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {"batches": [batch._asdict() for batch in self.batches]}
+        return _dump(self) | {"batches": list(map(_dump, self.batches))}
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Submission:
-        return cls(**data)._replace(batches=[Batch(**batch) for batch in data["batches"]])
+    def from_json(cls, data: Json) -> Submission:
+        return _load(cls, data)._replace(batches=[_load(Batch, batch) for batch in data["batches"]])
 
 
-@dataclass
+@dataclass(frozen=True)
 class Record:
     id: str
     name: str
@@ -114,23 +123,31 @@ class Record:
     steps: Sequence[StepRecord]
     submissions: Sequence[Submission] = ()
     node: str | None = None  # The machine that it runs on, where a profile lists several.
-    labels: dict[str, str] = field(default_factory=dict)  # For backends and commands to recognise their own.
+    labels: Mapping[str, str] = field(default_factory=dict)  # For backends and commands to recognise their own.
+    unread: Json = field(default_factory=dict)
 
     # Only the index has the rest.
     frozen_profile: str = ""
     dir: str = ""
-    settled: bool = True  # False until it is known whether the last submission reached the scheduler.
+    submit_resolved: bool = True  # False until it is known whether the last submission reached the scheduler.
     jobs: Sequence[Job] = ()
+    unread_of_jobs: Mapping[JobKey, Json] = field(default_factory=dict)  # Apart, since `Job` is public.
     checked: float = 0  # When the cluster was last asked.
     stale: bool = False  # It was asked just now, and didn't answer.
+    # The keys of the jobs that the last poll found with a verdict, but with processes that may still print.
+    exiting: frozenset[JobKey] = frozenset()
 
-    @cached_property
+    @property
     def profile(self) -> Profile:
         return clusters.thaw(self.frozen_profile)
 
     @property
     def active(self) -> bool:
-        return not self.settled or any(job.state.active for job in self.jobs)
+        return not self.submit_resolved or any(job.state.active for job in self.jobs)
+
+    @property
+    def interactive(self) -> bool:
+        return INTERACTIVE_LABEL in self.labels
 
     def step(self, name: str) -> StepRecord:
         return next(step for step in self.steps if step.name == name)
@@ -140,19 +157,32 @@ class Record:
         parts = [job.step] if len(self.steps) > 1 or job.point is None else []
         return "/".join(parts if job.point is None else [*parts, str(job.point)])
 
-    def tag(self, submission: int, batch: int) -> str:
-        return f"{self.id}/submissions/{submission}/{batch}"
-
-    def places(self) -> dict[tuple[str, int], Place]:
+    def array_slots(self) -> dict[JobKey, ArraySlot]:
         """Where each job was last submitted."""
         found = {}
         for submission in self.submissions:
             for number, batch in enumerate(submission.batches):
-                tag = self.tag(submission.number, number)
+                tag = protocol.tag(self.id, submission.number, number)
                 for index, points in batch.slots():
-                    place = Place(submission.number, number, tag, index, bool(batch.indices), len(points) > 1)
-                    found.update({(batch.step, point): place for point in points})
+                    slot = ArraySlot(submission.number, number, tag, index, bool(batch.indices), len(points) > 1)
+                    found.update({(batch.step, point): slot for point in points})
         return found
+
+    def with_submissions(self, submissions: Sequence[Submission]) -> Record:
+        """A job that these submit again starts afresh, and keeps only its count of attempts."""
+        before, after = self.array_slots(), replace(self, submissions=submissions).array_slots()
+        jobs = [
+            job
+            if after.get(job.key) == before.get(job.key)
+            else Job(step=job.step, point=job.point, params=job.params, attempt=job.attempt)
+            for job in self.jobs
+        ]
+        return replace(self, submissions=submissions, jobs=jobs)
+
+    def with_void(self, numbers: Collection[int]) -> Record:
+        """These submissions never reached the scheduler, and never will."""
+        kept = [each._replace(batches=()) if each.number in numbers else each for each in self.submissions]
+        return replace(self, submissions=kept) if numbers else self
 
     def fresh_jobs(self) -> list[Job]:
         """Every job of the run, as it is before anything has happened to it."""
@@ -167,23 +197,20 @@ class Record:
 
     def to_json(self) -> dict[str, Any]:
         """The contents of `run.json`."""
-        steps = [step._asdict() for step in self.steps]
-        own = {
-            "id": self.id,
-            "name": self.name,
-            "created": self.created,
-            "node": self.node,
-            "labels": self.labels,
-        }
-        return {"format": FORMAT, **own, "steps": steps}
+        own = {key: getattr(self, key) for key in _RUN_KEYS}
+        return {"format": FORMAT, **own, "steps": list(map(_dump, self.steps)), **self.unread}
 
     @classmethod
-    def from_json(cls, data: dict[str, Any], submissions: Sequence[dict[str, Any]], **local: Any) -> Record:
+    def from_json(cls, data: Json, submissions: Sequence[Json], **local: Any) -> Record:
         if data["format"] != FORMAT:
             raise HpckitError(f"run {data['id']} was made by a newer hpckit", "upgrade hpckit to see it")
-        steps = [StepRecord(**step) for step in data["steps"]]
-        past = [Submission.from_json(submission) for submission in submissions]
-        return cls(data["id"], data["name"], data["created"], steps, past, data["node"], data["labels"], **local)
+        return cls(
+            **{key: data[key] for key in _RUN_KEYS},
+            steps=[_load(StepRecord, step) for step in data["steps"]],
+            submissions=list(map(Submission.from_json, submissions)),
+            unread=split_keys(data, ("format", "steps", *_RUN_KEYS))[1],
+            **local,
+        )
 
     @classmethod
     def parse(cls, run_id: str, run: str, submissions: Iterable[str], frozen_profile: str) -> Record:
@@ -195,16 +222,34 @@ class Record:
             names = [step.name for step in record.steps]
             if record.id != run_id or not past or not all(re.fullmatch(r"[\w-]+", name) for name in names):
                 raise ValueError
-            record.places()
+            record.array_slots()
         except (ValueError, LookupError, TypeError, InputError):
             raise HpckitError(f"the records of run {run_id} on the cluster are damaged; it is left out") from None
         return record
 
 
-class Place(NamedTuple):
+class ArraySlot(NamedTuple):
     submission: int
     batch: int
     tag: str
-    slot: int  # The array index; 0 for a plain job.
+    array_index: int  # 0 for a plain job.
     in_array: bool
-    shared: bool  # Other points run in the same job.
+    packed: bool  # Other points run in the same job.
+
+
+def split_keys(data: Json, known: Collection[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The known keys with their values, and the others."""
+    read = {**data}
+    return read, {key: read.pop(key) for key in data if key not in known}
+
+
+T = TypeVar("T", StepRecord, Batch, Submission)
+
+
+def _load(kind: type[T], data: Json) -> T:
+    known, unread = split_keys(data, {*kind.__annotations__} - {"unread"})
+    return kind(**known, unread=unread)
+
+
+def _dump(part: StepRecord | Batch | Submission) -> dict[str, Any]:
+    return {key: value for key, value in part._asdict().items() if key != "unread"} | {**part.unread}

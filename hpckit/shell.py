@@ -1,8 +1,10 @@
 """The one place where text becomes shell. All of it reads the same in bash and zsh."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 from hpckit import folders
 
@@ -10,6 +12,7 @@ from hpckit import folders
 _PLAIN = re.compile(r"[\w@%+:,./-][\w@%+=:,./-]*", re.ASCII)
 # LSF takes such a line for a directive wherever it stands, unless something comes before it.
 _DIRECTIVE = re.compile(r"\n(?=[ \t]*#[ \t]*BSUB)")
+_UNSET = "is not set"  # Users read it in a job's log, after the variable's name.
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}|(\$))", re.ASCII)
 
 
@@ -37,7 +40,7 @@ def expandable(text: str, *, required: bool = False) -> str:
     for match in _VARIABLE.finditer(text):
         name = match[1] or match[2]
         pieces.append(_inside_quotes(text[position : match.start()]))
-        check = ":?is not set" if required and name != "HOME" else ""
+        check = f":?{_UNSET}" if required and name != "HOME" else ""
         pieces.append("\\$" if match[3] else f"${{{name}{check}}}")
         position = match.end()
     return '"' + "".join(pieces) + _inside_quotes(text[position:]) + '"'
@@ -50,10 +53,42 @@ def path(text: str) -> str:
     return expandable(text, required=True)
 
 
+def unset_variable(stderr: str) -> str | None:
+    """The required variable that stopped the shell, if one did."""
+    match = re.search(rf"(\w+): {_UNSET}$", stderr, re.MULTILINE)
+    return match[1] if match else None
+
+
+class SchedulerFile(NamedTuple):
+    """In a program, it stands for the file of this name in the scheduler's folder."""
+
+    name: str
+
+
+class Program:
+    """Shell files that are sent as one script. Declare it at the top of a module, and the tests lint it whole."""
+
+    def __init__(self, *parts: "str | Path | SchedulerFile | Program") -> None:
+        """A part may be a path inside the package. A file that two parts have comes once."""
+        files = (file for part in parts for file in (part.files if isinstance(part, Program) else [part]))
+        self.files: list[str | Path | SchedulerFile] = list(dict.fromkeys(files))
+
+    def text(self, find: Callable[[str], "Program"] | None = None) -> str:
+        """With a `SchedulerFile` among its parts, it needs the dialect's `shell_file`."""
+        texts = []
+        for file in self.files:
+            if isinstance(file, SchedulerFile):
+                assert find
+                texts.append(find(file.name).text())
+            else:
+                texts.append(source(file))
+        return "".join(texts)
+
+
 @cache
-def source(*names: str) -> str:
-    """The shell files with these paths inside the package, as one script."""
-    return "".join((folders.PACKAGE / name).read_text(encoding="utf-8") for name in names)
+def source(path: str | Path) -> str:
+    """The text of a file of the package."""
+    return (folders.PACKAGE / path).read_text(encoding="utf-8")
 
 
 def _inside_quotes(text: str) -> str:

@@ -1,5 +1,7 @@
 """The cluster as tests and benchmarks use it."""
 
+import dataclasses
+import itertools
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -36,6 +38,8 @@ class TestCluster:
         self._client = Client(folder, self.key)
         self._profiles: dict[str, Mapping[str, object]] = {}
         self._links: list[Link] = []
+        self._numbers = itertools.count(1)
+        self._shared = False
         self.ssh_config = self._client.ssh_config
         self.known_hosts = self._client.known_hosts
         self.profile = self._client.profile("test")
@@ -72,6 +76,10 @@ class TestCluster:
         """Start Slurm, unless it is running."""
         if not self._slurm.started:
             self._slurm.start(settings or {})
+
+    def share(self) -> None:
+        """From here on, refuse a chosen alias: two tests with the same one would fail only when they run together."""
+        self._shared = True
 
     def stop(self) -> None:
         """End every process of the cluster, jobs included."""
@@ -137,9 +145,12 @@ class TestCluster:
 
         `noisy` makes its shell print before each command. `path` goes in front of its PATH.
         """
-        alias = alias or f"host{len(self.hosts)}"
-        if alias in self.hosts:
-            raise ClusterError(f"the cluster already has a host called {alias}")
+        if alias and self._shared:
+            raise ClusterError(
+                f"other tests share this cluster\n  leave out {alias!r}, or use `with cluster.alias(...)`"
+            )
+        alias = alias or f"host{next(self._numbers)}"
+        self._check_unused(alias)
         home = self.dir / f"home-{alias}" if own_home else self.home
         if not home.exists():
             self.account.make_home(home)
@@ -165,6 +176,24 @@ class TestCluster:
         self._write_clients()
         return host
 
+    @contextmanager
+    def alias(self, alias: str, host: Host) -> Iterator[None]:
+        """Give a host a second name for the length of the block, such as that of a node."""
+        self._check_unused(alias)
+        self.hosts[alias] = dataclasses.replace(host, alias=alias)
+        self._write_clients()
+        try:
+            yield
+        finally:
+            del self.hosts[alias]
+            self._write_clients()
+
+    def add_folder(self) -> Path:
+        """A new folder that the cluster's user can read."""
+        folder = self.dir / f"folder{next(self._numbers)}"
+        folder.mkdir()
+        return folder
+
     def add_profile(self, name: str, host: str = "login", **keys: object) -> Path:
         """Write an hpckit profile for one of the hosts. `keys` add to it; those under `ssh` are merged."""
         jumps: list[str] = []
@@ -184,9 +213,9 @@ class TestCluster:
         self._write_clients()
         return self._client.profile(name)
 
-    def add_lsf(self, name: str = "lsf-test", **settings: Any) -> LsfSite:
-        """Start the LSF stand-in, with a login host and a profile called `name`. See `lsf.site.Settings`."""
-        return LsfSite(self, name, Settings(**settings))
+    def add_lsf(self, **settings: Any) -> LsfSite:
+        """Start the LSF stand-in, with a login host and a profile. See `lsf.site.Settings`."""
+        return LsfSite(self, Settings(**settings))
 
     def link(self, rtt_ms: float = 0, *, to: str = "jump") -> Link:
         """A proxy in front of a host, with an ssh_config and profiles that lead through it."""
@@ -196,6 +225,10 @@ class TestCluster:
         self._links.append(link)
         client.write(self.hosts.values(), self._profiles)
         return link
+
+    def _check_unused(self, alias: str) -> None:
+        if alias in self.hosts:
+            raise ClusterError(f"the cluster already has a host called {alias}")
 
     def _write_clients(self) -> None:
         for client in (self._client, *(link.client for link in self._links if not link.closed)):

@@ -16,7 +16,7 @@ from testcluster.errors import ClusterError
 
 PID_FILE = "supervisor.pid"
 SYSTEM = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
-PATIENCE = 180  # Seconds. Several clusters may be starting on a busy machine.
+START_SECONDS = 180  # Several clusters may be starting on a busy machine.
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Daemons:
         env = {**SYSTEM, **(env or {})}
         assert self._supervisor.stdout
         with self._lock:
-            self._request(argv=[str(word) for word in argv], env=env, log=str(self.log(name)))
+            self._request(argv=[str(argument) for argument in argv], env=env, log=str(self.log(name)))
             reply = self._supervisor.stdout.readline()
         if not reply:
             raise self._failure("supervisor", f"could not start {name}")
@@ -85,12 +85,12 @@ class Daemons:
                 raise self._failure(name, "could not be set up")
 
     def wait(self, name: str, ready: Callable[[], object]) -> None:
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + START_SECONDS
         while not ready():
             if not self._started[name].alive:
                 raise self._failure(name, "has ended")
             if time.monotonic() > deadline:
-                raise self._failure(name, f"is not ready after {PATIENCE} s")
+                raise self._failure(name, f"is not ready after {START_SECONDS} s")
             time.sleep(0.03)
 
     def stop(self, name: str) -> None:

@@ -1,33 +1,41 @@
 """Set up the LSF stand-in behind an sshd of its own, and steer it from a test."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import shutil
-from collections.abc import Iterator
+import subprocess
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from testcluster.account import Account
+from testcluster.daemons import Daemons
 from testcluster.lsf import site
 from testcluster.lsf.daemon import COMMANDS
 from testcluster.packages import program
-
-if TYPE_CHECKING:
-    import subprocess
-
-    from testcluster.cluster import TestCluster
+from testcluster.sshd import Host
 
 SCRIPTS = {"blaunch": "blaunch.sh", "battach": "battach.sh", "node-shell": "node-shell.sh"}
 
 
+class Hosts(Protocol):
+    """What the stand-in needs of the test cluster."""
+
+    account: Account
+    daemons: Daemons
+
+    def add_folder(self) -> Path: ...
+    def add_host(self, *, env: Mapping[str, str]) -> Host: ...
+    def add_profile(self, name: str, host: str, **keys: object) -> Path: ...
+    def run(self, script: str, *, host: str) -> subprocess.CompletedProcess[str]: ...
+
+
 class LsfSite:
-    def __init__(self, cluster: TestCluster, name: str, settings: site.Settings) -> None:
-        self.name = name  # Of its login host, and of its profile.
+    def __init__(self, cluster: Hosts, settings: site.Settings) -> None:
         self.settings = settings
         self._cluster = cluster
-        self._folder = folder = cluster.dir / name
+        self._folder = folder = cluster.add_folder()
         # A copy, because the cluster's user may not be able to read the checkout.
         shutil.copytree(Path(site.__file__).parent, folder / "lsf", ignore=shutil.ignore_patterns("__pycache__"))
         self.bin = folder / "bin"
@@ -42,9 +50,10 @@ class LsfSite:
         self.configure()
         # As with profile.lsf, only a login shell finds the commands.
         env = {"TESTCLUSTER_PATH": str(self.bin), "OMPI_MCA_plm_rsh_agent": str(self.bin / "node-shell")}
-        self.host = cluster.add_host(name, env=env)
+        self.host = cluster.add_host(env=env)
+        self.name = name = self.host.alias  # Also its profile's.
         daemon = cluster.account.command(program("python3"), "-S", "-m", "lsf.daemon", folder)
-        cluster.daemons.start(f"{name}-mbatchd", daemon, {"PYTHONPATH": str(folder), "USER": cluster.user})
+        cluster.daemons.start(f"{name}-mbatchd", daemon, {"PYTHONPATH": str(folder), "USER": cluster.account.name})
         cluster.daemons.wait(f"{name}-mbatchd", (folder / "spool" / "socket").exists)
         self.profile = self.add_profile(name)
 

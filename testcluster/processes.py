@@ -56,10 +56,10 @@ def send(pids: Iterable[int], number: signal.Signals) -> None:
             os.kill(pid, number)
 
 
-def end(pid: int, patience: float = 60) -> None:
-    """Ask one process to end, insist after `patience` seconds, and return when it has."""
+def end(pid: int, grace_seconds: float = 60) -> None:
+    """Ask one process to end, kill it after the grace period, and return when it has."""
     before = identity(pid)
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + grace_seconds
     send([pid], signal.SIGTERM)
     while before and identity(pid) == before:
         if time.monotonic() > deadline:

@@ -51,21 +51,21 @@ def main(folder: Path) -> None:
     signal.signal(signal.SIGCHLD, reap)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     os.chdir("/")
-    litter: list[Path] = []
+    to_remove: list[Path] = []
     try:
         for line in sys.stdin:
             request = json.loads(line)
             if "argv" in request:
                 print(spawn(**request), flush=True)
             elif "remove" in request:
-                litter.append(Path(request["remove"]))
+                to_remove.append(Path(request["remove"]))
             elif "detach" in request:
                 while True:
                     signal.pause()
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         end_all(folder)
-        for path in litter:
+        for path in to_remove:
             if path.is_dir():
                 shutil.rmtree(path, ignore_errors=True)
             else:

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from hpckit import feedback
 from testcluster import TestCluster
 from tests.offline import pytest_runtest_setup  # noqa: F401
-from tests.sites.packages import require_test_cluster
+from tests.services import require_test_cluster
 from tests.user import User
 
 settings.register_profile(
@@ -38,8 +38,8 @@ def own_settings(tmp_path_factory, monkeypatch):
         if name != "HPCKIT_TEST_CACHE":
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
-    monkeypatch.setattr(feedback, "_listener", feedback.Listener())
-    return home
+    with feedback.Context(feedback.Listener()):
+        yield home
 
 
 @pytest.fixture(scope="session")
@@ -47,6 +47,7 @@ def cluster():
     """Real Slurm behind a jump host. Each pytest process has its own."""
     require_test_cluster()
     with TestCluster.start() as started:
+        started.share()
         yield started
 
 

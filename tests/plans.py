@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from hpckit import InputError
-from hpckit.config import document
+from hpckit.config.schema import yaml_reader
 from hpckit.runs import planning
 
 
 def plan(text, profile="scheduler: slurm", *, set=None, args=()):
     """`profile` is a built-in one's name, or the text of a profile called `site`."""
-    job = document.parse(textwrap.dedent(text).lstrip("\n"), document.Where("job.yaml"))
+    job = yaml_reader.parse(textwrap.dedent(text).lstrip("\n"), yaml_reader.Where("job.yaml"))
     if ":" not in profile:
         return planning.plan(job, profile, set, args)
     with tempfile.TemporaryDirectory() as folder:

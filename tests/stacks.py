@@ -1,4 +1,4 @@
-"""The large environments that tests need: the two training stacks, from the lock file, and one from conda-forge.
+"""The large environments that tests need: the two training stacks, from the lock file, and some from conda-forge.
 
 Each is built once. `python -m tests.stacks [NAME]...` does that in advance. Horovod compiles for several minutes.
 """
@@ -7,6 +7,7 @@ import fcntl
 import functools
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,7 @@ STACKS = ("horovod", "mpi4py")
 # Horovod's TensorFlow stops at Python 3.11, and the test cluster's user can't read a Python in someone's home.
 SYSTEM_PYTHON = "/usr/bin/python3"
 CONDA_PACKAGES = ("python=3.11", "conda", "pytorch-cpu", "numpy", "apptainer")
+OPEN_MPI_5_PACKAGES = ("python=3.11", "openmpi>=5.0.10", "mpi4py")
 DET_PACKAGES = (f"determined=={server.VERSION}", "setuptools<80")
 CACHE = Path(os.environ.get("HPCKIT_TEST_CACHE") or "/var/tmp/hpckit-test-cache")
 _STAMP = "pins.sha256"
@@ -60,6 +62,12 @@ def conda():
     return _from_conda_forge("conda", CONDA_PACKAGES)
 
 
+@functools.cache
+def open_mpi_5():
+    """The folder of a current Open MPI, with a Python whose mpi4py uses it. Debian's is version 4."""
+    return _from_conda_forge("openmpi5", OPEN_MPI_5_PACKAGES)
+
+
 def det():
     """The real Determined client, in a venv of its own: its pins would hold back the project's other dependencies."""
 
@@ -68,6 +76,20 @@ def det():
         _run(["uv", "--directory", folder, "pip", "install", "--compile-bytecode", f"--python={folder}", *DET_PACKAGES])
 
     return _cached("det", " ".join(DET_PACKAGES), create)
+
+
+def oldest_paramiko():
+    """A folder for PYTHONPATH, with the oldest Paramiko and Fabric that pyproject.toml allows."""
+    floors = re.findall(r'"(paramiko|fabric)>=([\d.]+)', (ROOT / "pyproject.toml").read_text())
+    pins = [f"{name}=={version}" for name, version in floors]
+
+    def create(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        options = ["--no-deps", "--compile-bytecode", f"--python={sys.executable}", f"--target={folder}"]
+        _run(["uv", "--directory", folder, "pip", "install", *options, *pins])
+
+    return _cached("paramiko", " ".join(pins), create)
 
 
 def is_built(name):
@@ -127,7 +149,8 @@ def _build(name):
     try:
         if name in STACKS and (lacking := missing_tools()):
             raise RuntimeError(f"this machine lacks {', '.join(lacking)}")
-        print({"conda": conda, "det": det}.get(name, functools.partial(venv, name))())
+        builders = {"conda": conda, "openmpi5": open_mpi_5, "det": det, "paramiko": oldest_paramiko}
+        print(builders.get(name, functools.partial(venv, name))())
     except (OSError, RuntimeError) as error:
         print(f"can't build the environment {name}: {error}", file=sys.stderr)
         return False
@@ -135,5 +158,5 @@ def _build(name):
 
 
 if __name__ == "__main__":
-    built = [_build(name) for name in sys.argv[1:] or (*STACKS, "conda", "live", "google", "det")]
+    built = [_build(name) for name in sys.argv[1:] or (*STACKS, "conda", "openmpi5", "live", "google", "det")]
     sys.exit(not all(built))

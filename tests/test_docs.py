@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 import hpckit
-from hpckit import cli
-from hpckit.config import document, job, profile, schema
+from hpckit import cli, plugin
+from hpckit.config import job, profile, schema
+from hpckit.config.schema import yaml_reader
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,7 +31,7 @@ def command_lines(text):
 @pages
 def test_every_yaml_example_is_a_valid_job_file_or_profile(page):
     for text in blocks(page, "yaml"):
-        node, complaints = document.parse(text, document.Where(page.name)), []
+        node, complaints = yaml_reader.parse(text, yaml_reader.Where(page.name)), []
         for kind in (job.JOB_FILE, profile.PROFILE):
             schema.read(kind, node, problems := schema.Problems())
             complaints.append(list(problems.found))
@@ -61,6 +62,7 @@ def test_every_link_leads_to_a_file_and_heading(page):
             [*job.JOB_FILE.fields, *schema.Section(job.Resources).fields, *schema.Section(job.Environment).fields],
         ),
         ("profiles", [*profile.PROFILE.fields, *schema.Section(profile.Partition).fields]),
+        ("schedulers", plugin.__all__),
         ("commands", cli.NAMES),
         ("python", [*hpckit.__all__, *(name for name in vars(hpckit.Run) if not name.startswith("_"))]),
     ],
@@ -68,6 +70,14 @@ def test_every_link_leads_to_a_file_and_heading(page):
 def test_the_reference_names_everything(page, names):
     text = (ROOT / f"docs/{page}.md").read_text()
     assert [name for name in names if not re.search(rf"`{name}\b", text)] == []
+
+
+@pytest.mark.parametrize("page", ["architecture", "protocol"])
+def test_the_source_files_that_a_page_names_exist(page):
+    names = re.findall(r"`([\w/]+\.(?:py|sh))`", (ROOT / f"docs/{page}.md").read_text())
+    files = [path.as_posix() for folder in ("hpckit", "tests") for path in (ROOT / folder).rglob("*.*")]
+    assert names
+    assert [name for name in names if not any(file.endswith(f"/{name}") for file in files)] == []
 
 
 def test_the_readme_lists_every_page():

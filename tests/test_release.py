@@ -9,7 +9,8 @@ import subprocess
 import pytest
 
 from hpckit import shell
-from tests import sites, stacks
+from tests import stacks
+from tests.services import require
 
 pytestmark = pytest.mark.cluster
 CLAIMED = re.findall(r"Python :: (3\.\d+)", (stacks.ROOT / "pyproject.toml").read_text())
@@ -31,7 +32,7 @@ def git_url(folder):
 
 @pytest.mark.parametrize(("version", "source"), [(CLAIMED[0], wheel), (CLAIMED[-1], git_url)])
 def test_the_installed_package_runs_the_main_job(cluster, version, source):
-    sites.require(shutil.which("micromamba"), "micromamba, which fetches other Pythons, is not installed")
+    require(shutil.which("micromamba"), "micromamba, which fetches other Pythons, is not installed")
     laptop = cluster.dir / f"laptop-{version}"
     (laptop / ".ssh").mkdir(parents=True, mode=0o700)
     shutil.copy(cluster.key, laptop / ".ssh/id_ed25519")

@@ -5,15 +5,15 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hpckit import shell
-from tests import sites
 from tests.plans import execute
+from tests.services import require
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0") | st.sampled_from("'\"\\$`=~!\n\r{,}"))
 
 
 @pytest.fixture(params=["bash", "zsh"], scope="module")
 def interpreter(request):
-    sites.require(shutil.which(request.param), f"{request.param} is not installed")
+    require(shutil.which(request.param), f"{request.param} is not installed")
     return request.param
 
 

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from testcluster import ClusterError, TestCluster, processes
-from tests.sites import require
-from tests.sites.packages import require_test_cluster
+from tests.services import require, require_test_cluster
 from tests.user import until
 
 pytestmark = pytest.mark.cluster
@@ -38,6 +37,17 @@ def test_a_session_passes_the_jump_host_and_starts_in_the_clusters_own_home(site
     assert user == site.user != "root"
     assert folder == home == str(site.home)
     assert site.hosts["jump"].logins() == before + 1
+
+
+def test_a_shared_cluster_names_its_hosts_itself_and_lends_a_chosen_alias():
+    with TestCluster.start(slurm=False) as cluster:
+        cluster.share()
+        with pytest.raises(ClusterError, match="share this cluster"):
+            cluster.add_host("mine")
+        for host in (cluster.add_host(), cluster.add_lsf().host):
+            with cluster.alias("mine", host):
+                assert ssh(cluster.ssh_config, "mine", "true").returncode == 0
+            assert host.logins() == 1
 
 
 def test_modules_have_prerequisites_and_families(site):
@@ -125,7 +135,7 @@ def test_slurm_gives_out_gpus_survives_a_pause_and_stops_with_its_jobs():
 
 @pytest.fixture(scope="module")
 def flavours(site):
-    return {flavour: site.add_lsf(flavour, flavour=flavour) for flavour in ("lsf10", "openlava")}
+    return {flavour: site.add_lsf(flavour=flavour) for flavour in ("lsf10", "openlava")}
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -34,7 +35,8 @@ class User:
 
     def __exit__(self, *exception):
         for child in self._children:
-            child.kill()
+            if child.poll() is None:
+                os.killpg(child.pid, signal.SIGKILL)  # With what it has started, such as TensorBoard.
             child.communicate()
         if self._submitted:
             runs = json.loads(self("status", "--json", status=None).stdout or "[]")
@@ -58,6 +60,7 @@ class User:
             cwd=self.project,
             env=os.environ | self.env | (env or {}),
             encoding="utf-8",
+            errors="replace",  # A log comes as the job's own bytes.
             start_new_session=True,
             **pipes,
         )

@@ -1,41 +1,58 @@
-"""The places that run jobs. Each is imported only when a profile calls for it."""
+"""The backends. Each is imported only when a profile calls for it."""
 
 from __future__ import annotations
 
 import atexit
-from functools import cache
-from importlib import import_module
-from typing import TYPE_CHECKING
+import threading
+from typing import TYPE_CHECKING, cast
 
+from hpckit import feedback, registry
 from hpckit.config import clusters
 from hpckit.config.profile import Profile
+from hpckit.errors import HpckitError
 from hpckit.plan.steps import Plan, Step
 
 if TYPE_CHECKING:
     from hpckit.backends.base import Backend
 
-# These have no login node. Each is a package with `backend.BACKEND` and `request.render`.
-_SERVICES = ("determined", "gce")
+_connecting = threading.Lock()  # Or each thread that comes at once would build its own.
+atexit.register(feedback.SCRIPT_CONTEXT.close)
 
 
 def connect(profile: Profile) -> Backend:
-    """The profile's backend. There is one for each process, so that a password is asked for once."""
-    return _backend(clusters.freeze(profile))
+    """The profile's backend. There is one for each context, so that a password is asked for once."""
+    frozen, context = clusters.freeze(profile), feedback.current.get()
+    opened = cast("dict[str, Backend]", context.backends)
+    with _connecting:
+        if frozen not in opened:
+            opened[frozen] = _open(clusters.thaw(frozen))
+            context.callback(lambda: opened.pop(frozen).close())
+        return opened[frozen]
 
 
 def render(plan: Plan, step: Step) -> str:
     """What a step is submitted as, worked out offline."""
-    if plan.profile.scheduler in _SERVICES:
-        return str(import_module(f"hpckit.backends.{plan.profile.scheduler}.request").render(plan, step))
+    entry = registry.get(plan.profile.scheduler)
+    if "backend" in entry.parts:
+        return str(entry.load("request").render(plan, step))
     from hpckit import script
 
     return script.render(step, plan.profile)
 
 
-@cache
-def _backend(frozen_profile: str) -> Backend:
-    profile = clusters.thaw(frozen_profile)
-    module = f"{profile.scheduler}.backend" if profile.scheduler in _SERVICES else "nodes" if profile.nodes else "host"
-    backend: Backend = import_module(f"hpckit.backends.{module}").BACKEND(profile)
-    atexit.register(backend.close)
-    return backend
+def _open(profile: Profile) -> Backend:
+    entry = registry.get(profile.scheduler)
+    if "backend" in entry.parts:
+        try:
+            own: type[Backend] = entry.load("backend").BACKEND
+        except ImportError as error:  # A service's client libraries come with the extra of its name.
+            raise HpckitError(
+                f"this cluster needs hpckit's `{entry.name}` extra, which is not installed ({error})",
+                f"install it from hpckit's folder or git URL: pip install '/path/to/checkout[{entry.name}]', or\n"
+                f"  pip install 'git+https://HOST/REPOSITORY#egg=hpckit[{entry.name}]'",
+            ) from None
+        return own(profile)
+    from hpckit.backends.host.backend import HostBackend
+    from hpckit.backends.host.nodes import NodesBackend
+
+    return NodesBackend(profile) if profile.nodes else HostBackend(profile)

@@ -1,4 +1,4 @@
-"""What the rest of hpckit asks of a place that runs jobs."""
+"""What the rest of hpckit asks of a backend, which submits and tracks jobs."""
 
 from __future__ import annotations
 
@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from hpckit.config.profile import Profile
-from hpckit.errors import HpckitError, InputError
+from hpckit.errors import HpckitError
 from hpckit.plan.steps import Plan
 from hpckit.records import Job, Record, Submission
-from hpckit.schedulers.accounting import Accounting
 
 if TYPE_CHECKING:
     from hpckit.gpus import Gpus
+    from hpckit.schedulers.accounting import Accounting
+    from hpckit.transfer.code.snapshot import Snapshot
     from hpckit.transfer.engine import Options, Outcome
-    from hpckit.transfer.snapshot import Snapshot
     from hpckit.transports import Transport
 
 
-class Origin(NamedTuple):
+class EarlierCode(NamedTuple):
     """An earlier submission, whose frozen code is used again."""
 
     run: Record
@@ -29,47 +29,78 @@ class Origin(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Order:
+class SubmitRequest:
     """All that one submission takes. It is the last in `record.submissions`."""
 
     record: Record
     plan: Plan
-    code: Snapshot | Origin | None
+    code: Snapshot | EarlierCode | None
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     after: Sequence[Record] = ()  # Runs that are still active, and have to complete first.
     inputs_in_place: bool = False  # An earlier submission has put them into the run's folder.
+    active_sources: Collection[str] = ()  # The runs that inputs come from, and that may still write.
     yes: bool = False  # Don't ask before making something that costs money.
-    # The backend calls this before it sends anything that could start a job, and again if `labels` changed.
-    record_intent: Callable[[], None] = lambda: None
+    # The backend calls this before it sends anything that could start a job, with the labels that it has added.
+    record_intent: Callable[[Record], None] = lambda record: None
 
     @property
     def submission(self) -> Submission:
         return self.record.submissions[-1]
 
 
-class RefusedError(HpckitError):
-    """The scheduler said no. `words` are its own."""
+class JobRejectedError(HpckitError):
+    """The scheduler said no. `message` is its own."""
 
-    def __init__(self, profile: Profile, words: str) -> None:
+    def __init__(self, profile: Profile, message: str) -> None:
         from hpckit.diagnosis import rules
 
-        found = rules.first("refused", words.splitlines())
-        said = "".join(f"\n  | {line}" for line in words.splitlines())
-        super().__init__(
-            f"{profile.name} refused the job: {found.cause if found else ''}".rstrip() + said,
-            found.fix if found else None,
-        )
-        self.words = words
+        rule = rules.first(profile.scheduler, "refused", message.splitlines())
+        heading = f"{profile.name} refused the job: {rule.cause if rule else ''}".rstrip()
+        super().__init__("\n  | ".join([heading, *message.splitlines()]), rule.fix if rule else None)
+        self.message = message
 
 
 class UnsureError(HpckitError):
     """The scheduler may or may not have taken the job. A later poll finds out."""
 
-    exit_status = 75
+    exit_status, maybe_sent = 75, True
+
+
+class ShellAccess(NamedTuple):
+    """A shell that sees the runs' folders."""
+
+    connect: Callable[[Record | None, bool], Transport]  # Takes the arguments of `Backend.transport`.
+    on_login_node: bool = True  # Otherwise the backend has to start a task for it.
+    check_persistent: Callable[[str], None] = lambda path: None  # Raises if files at this path would not be kept.
+
+
+class Machines(NamedTuple):
+    """For a backend that makes a VM for each job."""
+
+    orphaned_vms: Callable[[], dict[str, str]]  # The user's own that outlive their jobs: each name, and why it counts.
+    remove: Callable[[str], None]  # One of those.
+    release: Callable[[Record], None]  # Delete what a run has kept running.
+    read_boot: Callable[[Job], str]  # What the VM of a job that has yet to start has printed since the last call.
+
+
+class Login(NamedTuple):
+    """Each gives a sentence that says how it went."""
+
+    log_in: Callable[[], str]
+    log_out: Callable[[], str]
 
 
 class Backend(ABC):
     """One profile's cluster. Nothing connects before it is needed, and `close` hangs up."""
+
+    # The optional parts. A backend sets those that it has.
+    shell: ShellAccess | None = None
+    # A transport into a running job: scripts get its folder, environment and GPUs, and ports are its own.
+    attach: Callable[[Record, Job], Transport] | None = None
+    accounting: Accounting | None = None
+    gpus: Callable[[], list[Gpus]] | None = None  # What is free now.
+    machines: Machines | None = None
+    login: Login | None = None  # Where the profile names no ssh host.
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
@@ -86,8 +117,8 @@ class Backend(ABC):
         """What the cluster would say to this plan, for `--dry-run`. Raises if it would refuse."""
 
     @abstractmethod
-    def submit(self, order: Order) -> None:
-        """Ship and queue, then fill in the record's `dir` and its jobs' `scheduler_id`.
+    def submit(self, request: SubmitRequest) -> Record:
+        """Ship and queue. Gives the record with its `dir` and its jobs' `scheduler_id`.
 
         `UnreachableError` and `UnsureError` leave the outcome open. Any other says that nothing was queued.
         """
@@ -96,10 +127,10 @@ class Backend(ABC):
     def poll(
         self, records: Sequence[Record], *, known: Collection[str] | None = None, waiting: bool = False
     ) -> list[Record]:
-        """Bring the records' `jobs`, `submissions`, `dir` and `settled` up to date, in place.
+        """The records with their `jobs`, `submissions`, `dir` and `submit_resolved` up to date, in any order.
 
-        A submission that isn't settled has lost its submitter: find it, or make sure that it never runs
-        and empty its batches. With `known`, return the cluster's runs whose ids aren't among those.
+        One whose machine doesn't answer, while others do, is left out. With `known`, the cluster's runs whose ids
+        aren't among those come too. An unresolved submission has lost its submitter: find it, or make it void.
         `waiting` says that the call repeats about every second.
         """
 
@@ -111,10 +142,6 @@ class Backend(ABC):
         """What the scheduler itself wrote about the job, such as why it ended it."""
         return ""
 
-    def read_boot(self, record: Record, job: Job) -> str:
-        """What the machine of a job that has yet to start has printed since the last call."""
-        return ""
-
     @abstractmethod
     def read_metrics(self, record: Record) -> dict[str, bytes]:
         """The first MiB of each metrics.json, by its folder: `shared`, or `points/<step>/<point>`."""
@@ -124,47 +151,21 @@ class Backend(ABC):
 
     def fetch(self, record: Record, jobs: Sequence[Job], globs: Sequence[str], to: Path, options: Options) -> Outcome:
         """Bring home what these jobs made: the files that match `globs`, or else the steps' `outputs`."""
-        from hpckit.backends import outputs
+        from hpckit.backends.files import outputs
 
         return outputs.fetch(self.transport(record, bulk=True), record, jobs, globs, to, options)
-
-    def release(self, record: Record) -> None:  # noqa: B027
-        """The run is over, and the user wants nothing of it kept running."""
-
-    def strays(self) -> dict[str, str]:
-        """This user's own machines that outlive their jobs, for `clean`: each one's name, and why it counts."""
-        return {}
-
-    def remove_stray(self, name: str) -> None:  # noqa: B027
-        """Delete one of `strays`."""
 
     def forget_secrets(self, record: Record) -> None:  # noqa: B027
         """The run is over: delete whatever secrets its jobs didn't."""
 
+    def require_shell(self) -> ShellAccess:
+        if not self.shell:
+            raise HpckitError(f"{self.profile.name} has no login node, so this command doesn't work there")
+        return self.shell
+
     def transport(self, record: Record | None = None, *, bulk: bool = False) -> Transport:
-        """A shell on the machine that holds the run's folder, or on the login node."""
-        raise HpckitError(f"{self.profile.name} has no login node, so this command doesn't work there")
-
-    def check_lasting(self, path: str) -> None:  # noqa: B027
-        """Raise if files that `transport` puts at this path would not be kept."""
-
-    def enter(self, record: Record, job: Job) -> Transport:
-        """A way into a running job: scripts get its folder, environment and GPUs, and ports are its own."""
-        raise HpckitError(f"hpckit has no way into a running job on {self.profile.name}")
-
-    def accounting(self) -> Accounting:
-        return Accounting(self.profile.name)
-
-    def gpus(self) -> list[Gpus]:
-        """What is free now."""
-        raise HpckitError(f"{self.profile.name} can't tell which GPUs are free")
-
-    def login(self) -> str:
-        """Log in to a service that isn't reached by ssh. Gives a sentence that says how it went."""
-        raise InputError(f"{self.profile.name} isn't reached by ssh, so it has no login", "see `hpckit clusters list`")
-
-    def logout(self) -> str:
-        return Backend.login(self)
+        """The `shell` on the machine that holds the run's folder, or on the login node. `bulk` is for copying."""
+        return self.require_shell().connect(record, bulk)
 
     @abstractmethod
     def close(self) -> None: ...

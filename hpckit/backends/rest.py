@@ -1,18 +1,18 @@
 """HTTP for the backends that are services: retries that can't do a thing twice, and errors that say what is known."""
 
-from __future__ import annotations
-
 import random
 import sys
 import time
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from requests import RequestException, Response, Session
+from urllib3.exceptions import ConnectTimeoutError, ProxyError
 
 from hpckit.errors import HpckitError, NoConnectionError, UnreachableError
+from hpckit.transports.base import log_request
 
-if TYPE_CHECKING:
-    from requests import Response, Session
+Json = dict[str, Any]
 
 PAUSES = (0.25, 0.5, 1.0, 2.0)  # Seconds before each further try.
 _TIMEOUT = (10, 120)  # Seconds to connect, and seconds of silence after that.
@@ -21,17 +21,12 @@ _TOO_MANY_REQUESTS = 429
 _TRANSIENT = {408, _TOO_MANY_REQUESTS, 500, 502, 503, 504}
 
 
-def require_extra(extra: str, *modules: str) -> None:
-    """Make sure that these modules, which come with the extra, can be imported."""
-    for module in modules:
-        try:
-            import_module(module)
-        except ImportError:
-            raise HpckitError(
-                f"this cluster needs hpckit's `{extra}` extra, which is not installed (no module {module})",
-                f"install it from hpckit's folder or git URL: pip install '/path/to/checkout[{extra}]', or\n"
-                f"  pip install 'git+https://HOST/REPOSITORY#egg=hpckit[{extra}]'",
-            ) from None
+class ApiError(HpckitError):
+    """A service said no. `message` is its own."""
+
+    def __init__(self, lead_in: str, status: int, message: str) -> None:
+        super().__init__(f"{lead_in}: {message}")
+        self.status, self.message = status, message
 
 
 def send(session: Session, method: str, url: str, *, repeatable: bool | None = None, **arguments: Any) -> Response:
@@ -40,8 +35,6 @@ def send(session: Session, method: str, url: str, *, repeatable: bool | None = N
     A request that isn't `repeatable` (by default, a POST) is sent again only where it surely had no effect.
     `NoConnectionError` says that no try had any. `arguments` are those of `requests`; a body that is a file is rewound.
     """
-    import requests
-
     if repeatable is None:
         repeatable = method != "POST"
     arguments.setdefault("timeout", _TIMEOUT)
@@ -53,8 +46,8 @@ def send(session: Session, method: str, url: str, *, repeatable: bool | None = N
             body.seek(start)
         asked_pause = 0
         try:
-            reply = session.request(method, url, **arguments)
-        except requests.RequestException as error:
+            reply = _request(session, host, method, url, arguments)
+        except RequestException as error:
             cause = _root(error, outer)
             if "CERTIFICATE_VERIFY_FAILED" in str(cause):
                 raise UntrustedError(f"the certificate of {host} can't be trusted: {cause}") from None
@@ -63,8 +56,8 @@ def send(session: Session, method: str, url: str, *, repeatable: bool | None = N
         else:
             if reply.status_code not in _TRANSIENT:
                 return reply
-            words = " ".join(reply.text.split())[:300]
-            problem = f"it answers {reply.status_code} {words or reply.reason}"
+            text = " ".join(reply.text.split())[:300]
+            problem = f"it answers {reply.status_code} {text or reply.reason}"
             maybe_done |= reply.status_code != _TOO_MANY_REQUESTS
             after = reply.headers.get("Retry-After", "")
             asked_pause = min(int(after), _LONGEST_PAUSE) if after.isdecimal() else 0
@@ -79,16 +72,29 @@ class UntrustedError(HpckitError):
     """The server's certificate failed the check, so nothing was sent."""
 
 
+def _request(session: Session, host: str, method: str, url: str, arguments: dict[str, Any]) -> Response:
+    """Headers and bodies hold tokens, passwords, keys and logs, so the debug log shows neither."""
+    if not (log := log_request(host, f"{method} {urlsplit(url).path} {urlencode(arguments.get('params', {}))}")):
+        return session.request(method, url, **arguments)
+    try:
+        reply = session.request(method, url, **arguments)
+    except Exception as error:
+        log.close(type(error).__name__)
+        raise
+    sent = reply.request.headers.get("Content-Length", 0)
+    received = reply.headers.get("Content-Length", "a stream") if arguments.get("stream") else len(reply.content)
+    log.close(f"status {reply.status_code}, {sent} bytes sent, {received} received")
+    return reply
+
+
 def _root(error: BaseException, outer: BaseException | None) -> BaseException:
-    """`requests` wraps the cause in layers of its own words. `outer` is what the caller was handling, if anything."""
+    """`requests` wraps the cause in layers of its own errors. `outer` is what the caller was handling, if anything."""
     while (inner := error.__cause__ or error.__context__) and inner is not outer:
         error = inner
     return error
 
 
 def _never_connected(error: BaseException) -> bool:
-    from urllib3.exceptions import ConnectTimeoutError, ProxyError
-
     reason = getattr(error.args[0], "reason", None) if error.args else None
     if isinstance(reason, ProxyError):
         reason = reason.original_error

@@ -1,12 +1,13 @@
 """The `hpckit` command.
 
-Each command is a module here with a docstring, `EXAMPLES`, `configure(parser)` and `run(args)`. Only the
-one that is called gets imported. Words after `--` arrive as `args.rest`, if the module sets `TAKES_REST`.
+Each command is a module in `commands` with a docstring, `EXAMPLES`, `configure(parser)` and `run(args)`. Only the
+one that is called gets imported. Arguments after `--` arrive as `args.rest`, if the module sets `TAKES_REST`.
 """
 
 from __future__ import annotations
 
 import gc
+import io
 import os
 import sys
 from importlib import import_module
@@ -67,15 +68,21 @@ NAMES = [name for group in COMMANDS.values() for name in group]
 def entry() -> int:
     """`main` for a process of its own. Most live for a blink, and collecting garbage would be a fifth of that."""
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may lack a letter of a job's text.
     status = main()
     gc.freeze()
     return status
 
 
 def main(argv: list[str] | None = None) -> int:
-    feedback.listen(terminal.Terminal())
+    with feedback.Context(terminal.Terminal()):
+        return _exit_status(sys.argv[1:] if argv is None else argv)
+
+
+def _exit_status(argv: list[str]) -> int:
     try:
-        status = _dispatch(sys.argv[1:] if argv is None else argv)
+        status = _dispatch(argv)
         sys.stdout.flush()
     except HpckitError as error:
         terminal.say(str(error))
@@ -93,7 +100,7 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def command(name: str) -> ModuleType:
-    return import_module(f"hpckit.cli.{'import_' if name == 'import' else name}")
+    return import_module(f"hpckit.cli.commands.{'import_' if name == 'import' else name}")
 
 
 def parser_of(name: str) -> ArgumentParser:
@@ -105,10 +112,10 @@ def parser_of(name: str) -> ArgumentParser:
     return parser
 
 
-def _dispatch(words: list[str]) -> int:
-    name, *words = words or ["--help"]
-    if name == "help" and words:
-        name, words = words[0], ["--help"]
+def _dispatch(argv: list[str]) -> int:
+    name, *argv = argv or ["--help"]
+    if name == "help" and argv:
+        name, argv = argv[0], ["--help"]
     if name in ("-h", "--help", "help", "--version"):
         print(f"hpckit {hpckit.__version__}" if name == "--version" else _overview())
         return 0
@@ -118,9 +125,9 @@ def _dispatch(words: list[str]) -> int:
         guess = difflib.get_close_matches(name, NAMES, n=1)
         raise InputError(f"hpckit has no command {name}", f"did you mean {guess[0]}?" if guess else "see hpckit --help")
     rest: list[str] = []
-    if getattr(command(name), "TAKES_REST", False) and "--" in words:
-        words, rest = words[: words.index("--")], words[words.index("--") + 1 :]
-    args = parser_of(name).parse_intermixed_args(words)
+    if getattr(command(name), "TAKES_REST", False) and "--" in argv:
+        argv, rest = argv[: argv.index("--")], argv[argv.index("--") + 1 :]
+    args = parser_of(name).parse_intermixed_args(argv)
     args.rest = rest
     return command(name).run(args) or 0
 

@@ -1,7 +1,5 @@
 """The flags that several commands share."""
 
-from __future__ import annotations
-
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
@@ -23,16 +21,9 @@ _SHORTCUTS = {
 
 class Parser(ArgumentParser):
     def __init__(self, prog: str, description: str | None, examples: Sequence[str]) -> None:
-        epilog = "examples:\n" + "\n".join(f"  {example}" for example in examples)
         # An abbreviated flag would stop working as soon as another one began the same way.
-        super().__init__(
-            prog,
-            None,
-            description,
-            epilog.replace("%", "%%"),
-            formatter_class=RawDescriptionHelpFormatter,
-            allow_abbrev=False,
-        )
+        super().__init__(prog, description=description, formatter_class=RawDescriptionHelpFormatter, allow_abbrev=False)
+        self.epilog = "\n  ".join(["examples:", *examples]).replace("%", "%%")
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{self.prog}: {message}", f"see {self.prog} --help")
@@ -42,9 +33,14 @@ def add_cluster(parser: ArgumentParser) -> None:
     parser.add_argument("-c", "--cluster", metavar="C", help="a profile's name or path")
 
 
-def add_run(parser: ArgumentParser) -> None:
-    text = "an id, the start of one, a job's name or a scheduler's id; RUN/STEP/POINT for a part (default: the latest)"
+def add_run(parser: ArgumentParser, *, default: str = "the latest") -> None:
+    text = f"an id, the start of one, a job's name or a scheduler's id; RUN/STEP/POINT for a part (default: {default})"
     parser.add_argument("run", nargs="?", metavar="RUN", help=text)
+
+
+def add_file(parser: ArgumentParser) -> None:
+    text = "a job file or a batch script; the command's own arguments follow --"
+    parser.add_argument("file", metavar="FILE", help=text)
 
 
 def add_json(parser: ArgumentParser) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from hpckit import feedback
+from hpckit.feedback import harmless as harmless
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,11 +25,6 @@ _STYLES = {
 _MOST_STYLED_ROWS = 200  # rich takes about a millisecond for each.
 
 
-def harmless(text: str) -> str:
-    """Names and messages can come from other users. Control characters in them must not drive the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", "?", text)
-
-
 def say(text: str) -> None:
     print(harmless(text), file=sys.stderr, flush=True)
 
@@ -41,12 +37,36 @@ def clear() -> None:
 def print_json(value: object) -> None:
     import json
 
-    print(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
+    # Strict parsers refuse half a surrogate pair, so it is spelled out as text.
+    text = re.sub(r"[\ud800-\udfff]", lambda half: rf"\\u{ord(half[0]):04x}", json.dumps(value, ensure_ascii=False))
+    print(json.dumps(json.loads(text), indent=2 if sys.stdout.isatty() else None))
+
+
+def print_csv(rows: Sequence[Sequence[object]]) -> None:
+    """As UTF-8, and so that a spreadsheet takes no text for a formula."""
+    import csv
+    import io
+
+    for row in rows:
+        line = io.StringIO()
+        # The writer quotes a line end only if its own terminator holds it.
+        csv.writer(line, lineterminator="\r\n").writerow(map(_csv_cell, row))
+        sys.stdout.buffer.write(line.getvalue()[:-2].encode() + b"\n")
+
+
+def _csv_cell(value: object) -> str:
+    text = "" if value is None else str(value)
+    # A pipe may end on a terminal too. Line ends and tabs are data.
+    text = "\r".join(map(harmless, text.split("\r")))
+    is_number = re.fullmatch(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", text, re.ASCII)
+    return f"'{text}" if re.match(r"[\t\r]|\s*[=+@\uff1d\uff0b\uff0d\uff20-]", text) and not is_number else text
 
 
 def print_table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """Columns that are empty in every row are left out."""
-    cells = [["" if cell is None else " ".join(harmless(str(cell)).split()) for cell in row] for row in rows]
+    headers, *cells = [
+        ["" if cell is None else " ".join(harmless(str(cell)).split()) for cell in row] for row in (headers, *rows)
+    ]
     used = [n for n in range(len(headers)) if any(row[n] for row in cells)]
     lines = [[row[n] for n in used] for row in (headers, *cells)]
     if sys.stdout.isatty() and len(rows) <= _MOST_STYLED_ROWS:
@@ -54,6 +74,16 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> Non
         return
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def report(data: object, as_json: bool, headers: Sequence[str], rows: Sequence[Sequence[object]], empty: str) -> None:
+    """Print `data` as JSON, or else as a table of `rows`. If there are none, say `empty`."""
+    if as_json:
+        print_json(data)
+    elif rows:
+        print_table(headers, rows)
+    else:
+        say(empty)
 
 
 def _draw_table(headers: list[str], rows: list[list[str]]) -> None:
@@ -65,10 +95,8 @@ def _draw_table(headers: list[str], rows: list[list[str]]) -> None:
     for header in headers:
         table.add_column(Text(header), overflow="fold", no_wrap=header in ("ID", "STATE", "SUBMITTED"))
     for row in rows:
-        styles = [
-            _STYLES.get(cell.split(" ")[0], "") if h == "STATE" else "" for h, cell in zip(headers, row, strict=True)
-        ]
-        table.add_row(*map(Text, row, styles))
+        cells = zip(headers, row, strict=True)
+        table.add_row(*(Text(cell, _STYLES.get(cell.split(" ")[0], "") if h == "STATE" else "") for h, cell in cells))
     Console().print(table)
 
 
@@ -106,13 +134,10 @@ class Terminal(feedback.Listener):
         from rich import progress
         from rich.console import Console
 
-        columns = (
-            progress.BarColumn(),
-            progress.DownloadColumn(binary_units=True),
-            progress.TransferSpeedColumn(),
-        )
-        name, left = progress.TextColumn("{task.description}", markup=False), progress.TimeRemainingColumn()
-        with progress.Progress(name, *columns, left, console=Console(stderr=True), transient=True) as bar:
+        name = progress.TextColumn("{task.description}", markup=False)
+        moved = progress.BarColumn(), progress.DownloadColumn(binary_units=True)
+        pace = progress.TransferSpeedColumn(), progress.TimeRemainingColumn()
+        with progress.Progress(name, *moved, *pace, console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task(harmless(label), total=total_bytes)
             self._bar = bar
             try:

@@ -3,20 +3,17 @@
 The project's own folder is never searched, since a profile can run commands on this machine.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from hpckit import folders
-from hpckit.config import document, layers, schema
-from hpckit.config.document import Where
-from hpckit.config.job import SCHEDULERS
+from hpckit import folders, registry
+from hpckit.config import layers, schema, values
 from hpckit.config.profile import PROFILE, Profile
-from hpckit.config.schema import Problems, Tree
+from hpckit.config.schema import Problems, Tree, yaml_reader
+from hpckit.config.schema.yaml_reader import Where
 from hpckit.errors import InputError
 
 _SUFFIXES = (".yaml", ".yml")
@@ -49,7 +46,7 @@ def default() -> str | None:
     if chosen := os.environ.get("HPCKIT_CLUSTER"):
         return chosen
     if _default_file().is_file():
-        return document.read_text(_default_file()).strip()
+        return yaml_reader.read_text(_default_file()).strip()
     return "local" if all(map(is_built_in, available().values())) else None
 
 
@@ -61,12 +58,11 @@ def set_default(name: str) -> None:
 
 def load(cluster: str | os.PathLike[str] | None) -> Profile:
     """The profile with this name or path, or else the default one."""
-    name = os.fspath(cluster) if cluster else default()
+    name = values.text(cluster, "cluster") if cluster else default()
     if not name:
         own = ", ".join(name for name, path in available().items() if not is_built_in(path))
         raise InputError(
-            f"no cluster is chosen; you have {own} and local",
-            "pass --cluster, or run: hpckit clusters default NAME",
+            f"no cluster is chosen; you have {own} and local", "pass --cluster, or run: hpckit clusters default NAME"
         )
     problems = Problems()
     chain = [Path(name).expanduser() if _is_path(name) else _locate(name, [], "")]
@@ -76,24 +72,40 @@ def load(cluster: str | os.PathLike[str] | None) -> Profile:
         del tree["extends"]
         tree = _extend(_read(chain[-1], problems), tree)
     if not problems.found and not schema.find(tree, "scheduler"):
-        problems.add(Where(str(chain[0])), "scheduler", "is missing", f"add one of {', '.join(SCHEDULERS)}")
-    somewhere = schema.find(tree, "ssh.host") or schema.find(tree, "nodes")
-    if not problems.found and (stray := schema.find(tree, "ssh")) and not somewhere:
-        problems.add(stray.where, "ssh", "has no host", "add one, or write `ssh: null` for this machine")
+        names = ", ".join(entry.name for entry in registry.entries())
+        problems.add(Where(str(chain[0])), "scheduler", "is missing", f"add one of {names}")
+    has_host = schema.find(tree, "ssh.host") or schema.find(tree, "nodes")
+    if not problems.found and (ssh := schema.find(tree, "ssh")) and not has_host:
+        problems.add(ssh.where, "ssh", "has no host", "add one, or write `ssh: null` for this machine")
     problems.check()
     return _build(tree, list(dict.fromkeys(path.stem for path in reversed(chain))))
 
 
+def generic(scheduler: str) -> Profile:
+    """The profile that has the scheduler's name, or else one that says nothing more."""
+    if scheduler in available():
+        return load(scheduler)
+    return _build(schema.load(PROFILE, {"scheduler": scheduler}, Where(scheduler)), [scheduler])
+
+
 def freeze(profile: Profile) -> str:
     """The profile as a run remembers it."""
-    return json.dumps({"lineage": profile.lineage, "profile": schema.dump(profile.tree)})
+    return json.dumps(
+        {"lineage": profile.lineage, "profile": schema.dump(profile.tree) | {"scheduler": profile.scheduler}}
+    )
 
 
 @cache
 def thaw(frozen: str) -> Profile:
-    stored = json.loads(frozen)
-    tree = schema.load(PROFILE, stored["profile"], Where(f"profile {stored['lineage'][-1]}"))
-    return _build(tree, stored["lineage"])
+    """A run is still listed, and tracked if it can be, when its profile needs a plug-in or a newer hpckit."""
+    stored, problems = json.loads(frozen), Problems(skip_unknown=True)
+    node = yaml_reader.from_data(stored["profile"], Where(f"profile {stored['lineage'][-1]}"))
+    tree = schema.read(PROFILE, node, problems)
+    problems.check()
+    profile = _build(tree, stored["lineage"])
+    return replace(
+        profile, scheduler=profile.scheduler or stored["profile"]["scheduler"], unread=tuple(problems.skipped)
+    )
 
 
 def _build(tree: Tree, lineage: list[str]) -> Profile:
@@ -102,7 +114,7 @@ def _build(tree: Tree, lineage: list[str]) -> Profile:
 
 
 def _read(path: Path, problems: Problems) -> Tree:
-    return schema.read(PROFILE, document.read(path), problems)
+    return schema.read(PROFILE, yaml_reader.read(path), problems)
 
 
 def _extend(base: Tree, own: Tree) -> Tree:
@@ -121,8 +133,7 @@ def _locate(name: str, seen: list[Path], context: str) -> Path:
         return fresh[0]
     if existing:
         raise InputError(f"{context}{name} ends up extending itself", "remove one of the `extends` lines")
-    guess = schema.nearest(name.lower(), available())
-    fix = f"did you mean {guess}?" if guess else f"see `hpckit clusters list`, or write {paths[0]}"
+    fix = schema.did_you_mean(name.lower(), list(available())) or f"see `hpckit clusters list`, or write {paths[0]}"
     raise InputError(f"{context}there is no cluster called {name}", fix)
 
 

@@ -1,32 +1,31 @@
 """The keys of a job file."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import dataclass
+from itertools import chain
 
-from hpckit.config import kinds
-from hpckit.config.document import Node, Scalar, Sequence
-from hpckit.config.kinds import COUNT, DURATION, FLAG, LINE, LINES, MEMORY, TEXT, TEXTS, WORD, choice, number
-from hpckit.config.schema import Layer, Leaf, Section, Table, Tree, Value, key
+from hpckit import registry
+from hpckit.config.schema import Layer, Leaf, Section, Table, Tree, fields, key
+from hpckit.config.schema.fields import COUNT, DURATION, FLAG, LINE, LINES, MEMORY, TEXT, TEXTS, WORD, choice, number
+from hpckit.config.schema.yaml_reader import Node, Sequence
 from hpckit.config.sweep import Sweep, SweepKind
 from hpckit.config.units import Duration, Memory, parse_indices
 from hpckit.config.variables import param_name, variable_name
 from hpckit.errors import InputError
 
-SCHEDULERS = ("slurm", "lsf", "direct", "determined", "gce")
+LAUNCHERS = ("none", "mpi", "horovod", "torchrun")  # A scheduler may add one of its own.
 
 
 def _name(text: str) -> str:
-    text = kinds.line(text)
+    text = fields.line(text)
     if len(text) > 100 or re.search(r"[/\\\"]", text):
         raise InputError(f"{text[:100]!r} can't name a job", 'use at most 100 characters, and no / \\ or "')
     return text
 
 
 def _command(node: Node) -> str | tuple[str, ...]:
-    command = TEXTS.parse(node) if isinstance(node, Sequence) else _shell_text(kinds.text_of(node))
+    command = TEXTS.parse(node) if isinstance(node, Sequence) else _shell_text(fields.text_of(node))
     if not command:
         raise InputError("is empty", "say what to run, such as: python train.py")
     return command
@@ -37,70 +36,64 @@ def _shell_text(text: str) -> str:
 
 
 def _module(text: str) -> str:
-    text = re.sub(r"^(module +)?((load|add) +)?", "", kinds.line(text))
+    text = re.sub(r"^(module +)?((load|add) +)?", "", fields.line(text))
     if not re.fullmatch(r"[\w@%+=:./~${} -]+", text, re.ASCII):
         raise InputError(f"{text!r} is not a module's name", "give a list, such as [cuda, cudnn]")
     return text
 
 
 def _directive(text: str) -> str:
-    text = re.sub(r"^#[A-Z]+\s+", "", kinds.line(text))
+    text = re.sub(r"^#[A-Z]+\s+", "", fields.line(text))
     if not text.startswith("-"):
         raise InputError(f"{text!r} is not an option", "start it with a plain hyphen, as in --mail-type=END")
     return text
 
 
 def _nodelist(node: Node) -> str:
-    return ",".join(kinds.WORDS.parse(node))
+    return ",".join(fields.WORDS.parse(node))
 
 
 def _code_root(node: Node) -> str | bool:
     text = LINE.parse(node)
-    return False if text.lower() in ("false", "no", "off") else "." if text.lower() == "true" else str(text)
-
-
-class _Source(kinds.LocalPath):
-    """Where an input comes from. One on the laptop is stored as `local:` and its absolute path."""
-
-    def is_local(self, text: str) -> bool:
-        return text in (".", "..") or text.startswith(("./", "../", f".{os.sep}", f"..{os.sep}"))
-
-    def located(self, path: str, found: Value) -> Value:
-        return super().located(f"local:{path}", found)
+    if text.lower() in ("false", "no", "off"):
+        return False
+    return fields.absolute("." if text.lower() == "true" else text, node.where)
 
 
 def _source(node: Node) -> str:
+    """Where an input comes from. One on the laptop becomes `local:` and its absolute path."""
     text: str = LINE.parse(node)
-    if not re.match(r"[/~$]|\.\.?([/\\]|$)|gs://.|local:.|run:[^/]+(/|$)", text):
+    if text in (".", "..") or text.startswith(("./", "../", f".{os.sep}", f"..{os.sep}")):
+        return f"local:{fields.absolute(text, node.where)}"
+    if not re.match(r"[/~$]|\.\.?\\|gs://.|local:.|run:[^/]+(/|$)", text):
         raise InputError(
-            f'"{text}" could be on the laptop or on the cluster',
-            f"write ./{text} for the one, ~/{text} for the other",
+            f'"{text}" could be on the laptop or on the cluster', f"write ./{text} for the one, ~/{text} for the other"
         )
     return text
 
 
 def _input_name(name: str) -> str:
-    if kinds.line(name) != name or {"", ".", ".."} & set(name.split("/")):
+    if fields.line(name) != name or {"", ".", ".."} & set(name.split("/")):
         raise InputError("an input's name is a path inside the job's folder", "use a plain name, such as data")
     return name
 
 
-def _signal(node: Node) -> str:
-    name = kinds.text_of(node).upper().removeprefix("SIG")
-    return str(_SIGNAL.parse(Scalar(name, node.where)))
+def _signal(text: str) -> str:
+    return fields.one_of(text.upper().removeprefix("SIG"), ("USR1", "USR2", "TERM", "INT", "HUP"))
 
 
-_SIGNAL = choice("USR1", "USR2", "TERM", "INT", "HUP")
-_SHELL_LINES = kinds.listed(kinds.scalar(_shell_text))
-MODULES = kinds.listed(kinds.scalar(_module))
-cluster_name = kinds.matching(r"\w[\w.-]*", "a profile's name, never a path: letters, digits, . _ and -")
-step_name = kinds.matching(r"[A-Za-z][\w-]{0,39}", "a letter, then up to 39 letters, digits, _ and -")
+_LAUNCHER = fields.OpenChoice(lambda: chain(LAUNCHERS, (each.launcher for each in registry.entries() if each.launcher)))
+_DIRECTED = fields.OpenChoice(lambda: (each.name for each in registry.entries() if each.directive_prefix))
+_SHELL_LINES = fields.listed(fields.scalar(_shell_text))
+MODULES = fields.listed(fields.scalar(_module))
+cluster_name = fields.matching(r"\w[\w.-]*", "a profile's name, never a path: letters, digits, . _ and -")
+step_name = fields.matching(r"[A-Za-z][\w-]{0,39}", "a letter, then up to 39 letters, digits, _ and -")
 
 
 @dataclass(frozen=True)
 class Resources:
     nodes: int | None = key(COUNT, "How many nodes.")
-    nodelist: str | None = key(Leaf(_nodelist, kinds.WORDS.schema), "Which nodes.")
+    nodelist: str | None = key(Leaf(_nodelist, fields.WORDS.schema), "Which nodes.")
     gpus: int | None = key(number(0), "GPUs in all.")
     gpus_per_node: int | None = key(number(0), "GPUs on each node.")
     gpu_type: str | None = key(LINE, "The GPU model, such as h100.")
@@ -149,7 +142,7 @@ class Resources:
 class Install:
     requirements: str | None = key(LINE, "A requirements file in the code folder.")
     project: str | None = key(LINE, "A folder of the code that holds pyproject.toml or setup.py.")
-    extras: tuple[str, ...] = key(kinds.WORDS, "The project's extras.", ())
+    extras: tuple[str, ...] = key(fields.WORDS, "The project's extras.", ())
 
     def __bool__(self) -> bool:
         return bool(self.requirements or self.project or self.extras)
@@ -158,12 +151,12 @@ class Install:
 @dataclass(frozen=True)
 class Environment:
     modules: tuple[str, ...] = key(MODULES, "Modules to load, in order; also `purge` and `switch A B`.", ())
-    venv: str | None = key(kinds.REMOTE_PATH, "A virtual environment on the cluster.")
+    venv: str | None = key(fields.REMOTE_PATH, "A virtual environment on the cluster.")
     conda: str | None = key(LINE, "A conda environment's name or path.")
     container: str | None = key(LINE, "A container image.")
     install: Install = key(Section(Install, shorthand="requirements"), "What to build a venv from.")
     variables: dict[str, str] = key(Table(TEXT, variable_name), "Variables. $NAME expands in the job.")
-    secrets: tuple[str, ...] = key(kinds.listed(kinds.scalar(param_name)), "Variables taken from here.", ())
+    secrets: tuple[str, ...] = key(fields.listed(fields.scalar(param_name)), "Variables taken from here.", ())
     setup: tuple[str, ...] = key(_SHELL_LINES, "Shell lines, run once before the command.", ())
     after: tuple[str, ...] = key(_SHELL_LINES, "Shell lines, run once after it, even if it failed.", ())
 
@@ -171,7 +164,7 @@ class Environment:
 @dataclass(frozen=True)
 class Code:
     root: str | bool | None = key(
-        kinds.LocalPath(_code_root, {"type": ["string", "boolean"]}), "The folder to ship, or false."
+        fields.PathKind(_code_root, {"type": ["string", "boolean"]}), "The folder to ship, or false."
     )
     include: tuple[str, ...] = key(LINES, "Patterns to ship although they are ignored.", ())
     exclude: tuple[str, ...] = key(LINES, "Patterns to leave out.", ())
@@ -180,7 +173,7 @@ class Code:
 
 @dataclass(frozen=True)
 class Notify:
-    when: tuple[str, ...] = key(kinds.listed(choice("begin", "end", "fail")), "When to send mail.", ())
+    when: tuple[str, ...] = key(fields.listed(choice("begin", "end", "fail")), "When to send mail.", ())
     email: str | None = key(WORD, "Where to. The default is the site's address for you.")
 
 
@@ -200,58 +193,55 @@ class Settings:
         Leaf(_command, TEXTS.schema), "Shell text, or a list that is taken literally.", ""
     )
     params: dict[str, str] = key(Table(TEXT, param_name), "Reach the job as variables, as typed.")
-    launcher: str = key(choice("none", "srun", "mpi", "horovod", "torchrun"), "Starts the ranks.", "none")
+    launcher: str = key(_LAUNCHER, "Starts the ranks.", "none")
     launcher_args: tuple[str, ...] = key(LINES, "More arguments for the launcher, one word each.", ())
     strict: bool = key(FLAG, "Stop at the first failing line or pipe.", True)
     resources: Resources = key(Section(Resources, aliases=_RESOURCE_ALIASES), "What to ask for.")
     environment: Environment = key(Section(Environment, aliases={"env": "variables"}), "What to set up.")
     outputs: tuple[str, ...] = key(LINES, "What `hpckit fetch` brings back.", ())
     directives: dict[str, tuple[str, ...]] = key(
-        Table(kinds.listed(kinds.scalar(_directive)), kinds.matching("slurm|lsf", "slurm or lsf")),
-        "Options passed to a scheduler as they are.",
+        Table(fields.listed(fields.scalar(_directive)), _DIRECTED.check), "Options passed to a scheduler as they are."
     )
     sweep: Sweep | None = key(SweepKind(), "A grid of params, or a list of chosen points.")
     array: tuple[int, ...] = key(
-        Leaf(lambda node: parse_indices(",".join(TEXTS.parse(node))), TEXTS.schema),
-        "Native indices: 0-9.",
-        (),
+        Leaf(lambda node: parse_indices(",".join(TEXTS.parse(node))), TEXTS.schema), "Native indices: 0-9.", ()
     )
     max_parallel: int | None = key(COUNT, "How many of a sweep's or array's jobs may run at once.")
     points_per_job: int = key(COUNT, "How many of a sweep's points one job runs, in turn.", 1)
     retries: int = key(number(0, 20), "How often to run a failed command again.", 0)
     retry_pause: Duration = key(DURATION, "The pause before each retry.", Duration(10))
     max_requeues: int = key(number(0, 1000), "How often to queue again at the time limit or on preemption.", 0)
-    stop_signal: str | None = key(Leaf(_signal, {"type": "string"}), "Warns each rank before the limit.")
+    stop_signal: str | None = key(fields.scalar(_signal, {"type": "string"}), "Warns each rank before the limit.")
     stop_notice: Duration | None = key(DURATION, "How long before the time limit the warning comes.")
     notify: Notify = key(Section(Notify, shorthand="when"), "The scheduler's mail: begin, end, fail.")
-    ports: tuple[int, ...] = key(kinds.listed(number(1, 65535)), "Ports that the job serves.", ())
+    ports: tuple[int, ...] = key(fields.listed(number(1, 65535)), "Ports that the job serves.", ())
     keep_alive: Duration | None = key(DURATION, "How long the VM outlives its job, on Compute Engine.")
 
 
 @dataclass(frozen=True)
 class StepSettings(Settings):
-    needs: tuple[str, ...] = key(kinds.WORDS, "Steps that must complete first.", ())
+    needs: tuple[str, ...] = key(fields.WORDS, "Steps that must complete first.", ())
 
 
 @dataclass(frozen=True)
-class Overrides(Settings):
+class JobSettings(Settings):
     """What any layer may set: a profile's defaults, the file, its entry for a cluster, or flags."""
 
-    name: str | None = key(kinds.scalar(_name), "The job's name. The default is the file's stem.")
+    name: str | None = key(fields.scalar(_name), "The job's name. The default is the file's stem.")
     code: Code = key(Section(Code, shorthand="root"), "The folder to ship, or false.")
     inputs: dict[str, str] = key(
-        Table(_Source(_source, {"type": "string"}), _input_name), "Data that appears in the job's folder."
+        Table(fields.PathKind(_source, {"type": "string"}), _input_name), "Data that appears in the job's folder."
     )
     steps: dict[str, Tree] = key(Table(Layer(StepSettings, aliases=_ALIASES), step_name), "A pipeline's steps.")
 
 
-OVERRIDES = Layer(Overrides, aliases=_ALIASES)
+OVERRIDES = Layer(JobSettings, aliases=_ALIASES)
 
 
 @dataclass(frozen=True)
-class JobFile(Overrides):
-    version: int = key(kinds.VERSION, "The format's version.", kinds.FORMAT)
-    cluster: str | None = key(kinds.scalar(cluster_name), "The name of a cluster's profile.")
+class JobFile(JobSettings):
+    version: int = key(fields.VERSION, "The format's version.", fields.FORMAT)
+    cluster: str | None = key(fields.scalar(cluster_name), "The name of a cluster's profile.")
     clusters: dict[str, Tree] = key(Table(OVERRIDES, cluster_name), "Overrides for one cluster each.")
 
 

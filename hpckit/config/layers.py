@@ -1,15 +1,14 @@
 """The layers that a job is made of, and how a stronger one overrides a weaker."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import Any
 
-from hpckit.config import document, schema
-from hpckit.config.document import Mapping, Node, Scalar, Where
+from hpckit.config import schema
 from hpckit.config.job import OVERRIDES
-from hpckit.config.kinds import TEXT
-from hpckit.config.schema import Kind, Leaf, Problems, Table, Tree
+from hpckit.config.schema import Kind, Leaf, Problems, Table, Tree, yaml_reader
+from hpckit.config.schema.fields import TEXT
+from hpckit.config.schema.yaml_reader import Mapping, Node, Scalar, Where
 from hpckit.errors import InputError
 
 # Two ways to ask for one thing. Across layers, the stronger displaces the weaker.
@@ -43,10 +42,12 @@ def from_flag(dotted: str, value: object, problems: Problems) -> Tree:
     """The layer that `--set dotted=value` stands for."""
     where = Where("--set")
     names, kind = _split(dotted)
-    node: Node = Scalar(value, where, value == "null") if isinstance(value, str) else document.from_data(value, where)
+    node: Node = (
+        Scalar(value, where, value == "null") if isinstance(value, str) else yaml_reader.from_data(value, where)
+    )
     if isinstance(value, str) and kind is not TEXT and value.startswith(("[", "{")):
         with suppress(InputError):  # Then it is text, such as the command `[ -f x ] || make`.
-            node = document.from_data(document.to_data(document.parse(value, where)), where)
+            node = yaml_reader.from_data(yaml_reader.to_data(yaml_reader.parse(value, where)), where)
     for name in reversed(names):
         node = Mapping([(Scalar(name, where), node)], where)
     return schema.read(OVERRIDES, node, problems)
@@ -67,3 +68,13 @@ def _split(dotted: str) -> tuple[list[str], Kind | None]:
 def _unset(dotted: str) -> Tree:
     name, _, rest = dotted.partition(".")
     return {name: _unset(rest) if rest else None}
+
+
+def dotted_items(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The values of nested mappings, by their dotted names."""
+    for name, value in data.items():
+        yield from dotted_items(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
+
+
+def non_empty(keys: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in keys.items() if value}

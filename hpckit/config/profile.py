@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any, ClassVar, TypeVar
 
-from hpckit.config import kinds
-from hpckit.config.job import MODULES, OVERRIDES, SCHEDULERS, cluster_name
-from hpckit.config.kinds import COUNT, DURATION, FLAG, LINE, MEMORY, TEXT, WORD, choice
-from hpckit.config.options.determined import DeterminedOptions
-from hpckit.config.options.gce import GceOptions
-from hpckit.config.options.lsf import LsfOptions
-from hpckit.config.options.slurm import SlurmOptions
-from hpckit.config.schema import Section, Table, Tree, key
+from hpckit import registry, shell
+from hpckit.config.job import MODULES, OVERRIDES, cluster_name
+from hpckit.config.schema import Kind, Section, Table, Tree, fields, key
+from hpckit.config.schema.fields import COUNT, DURATION, FLAG, LINE, MEMORY, TEXT, WORD, choice
 from hpckit.config.units import Duration, Memory
-from hpckit.transports.settings import Ssh
+from hpckit.transports.ssh.settings import Ssh
 
 # A leading hyphen would make an ssh option of it.
-_HOST = kinds.scalar(kinds.matching(r"(\w[\w.@\\-]*@)?[\w\[][\w.:%\[\]+-]*", "a name, an alias or user@name:port"))
-_HOSTS = kinds.listed(_HOST)
-_USER = kinds.scalar(kinds.matching(r"\w[\w.@\\-]*", "a user's name"))
-_SHELL = kinds.scalar(
-    kinds.matching(r"(/usr/bin/env |(/[\w.+-]+)*/)(ba|z)sh( -l| --login)?", "the full path of bash or zsh")
+_HOST = fields.scalar(fields.matching(r"(\w[\w.@\\-]*@)?[\w\[][\w.:%\[\]+-]*", "a name, an alias or user@name:port"))
+_HOSTS = fields.listed(_HOST)
+_USER = fields.scalar(fields.matching(r"\w[\w.@\\-]*", "a user's name"))
+_SHELL = fields.scalar(
+    fields.matching(r"(/usr/bin/env |(/[\w.+-]+)*/)(ba|z)sh( -l| --login)?", "the full path of bash or zsh")
 )
 
 
@@ -31,7 +30,7 @@ class SshKeys:
     user: str | None = key(_USER, "Your user name there.")
     jump: tuple[str, ...] = key(_HOSTS, "Jump hosts, in the order of dialling.", ())
     copy_host: str | None = key(_HOST, "The host for bulk transfers.")
-    config_file: str | None = key(kinds.LOCAL_PATH, "An ssh_config other than your own.")
+    config_file: str | None = key(fields.LOCAL_PATH, "An ssh_config other than your own.")
     transport: str = key(choice("auto", "fabric", "openssh"), "What makes the connection.", "auto")
     login: bool = key(FLAG, "The first command logs in and holds the connection.", False)
     idle: Duration = key(DURATION, "How long a held connection may lie unused.", Duration(Ssh.idle_seconds))
@@ -40,8 +39,8 @@ class SshKeys:
 
 @dataclass(frozen=True)
 class Partition:
-    gpus_per_node: int | None = key(kinds.number(0), "GPUs in each node.")
-    gpu_type: tuple[str, ...] = key(kinds.LINES, "Their model, or models.", ())
+    gpus_per_node: int | None = key(fields.number(0), "GPUs in each node.")
+    gpu_type: tuple[str, ...] = key(fields.LINES, "Their model, or models.", ())
     cpus: int | None = key(COUNT, "CPU cores in each node.")
     memory: Memory | None = key(MEMORY, "Usable memory in each node.")
     max_time: Duration | None = key(DURATION, "The longest time limit.")
@@ -53,15 +52,17 @@ class Partition:
 
 @dataclass(frozen=True)
 class Profile:
-    version: int = key(kinds.VERSION, "The format's version.", kinds.FORMAT)
-    extends: str | None = key(kinds.scalar(cluster_name), "The profile to start from.")
+    version: int = key(fields.VERSION, "The format's version.", fields.FORMAT)
+    extends: str | None = key(fields.scalar(cluster_name), "The profile to start from.")
     description: str = key(TEXT, "A line for `hpckit clusters list`.", "")
     notes: str = key(TEXT, "What users should know, and where these facts come from.", "")
-    scheduler: str = key(choice(*SCHEDULERS), "What runs the jobs.", "")
+    scheduler: str = key(
+        fields.OpenChoice(lambda: (each.name for each in registry.entries())), "What runs the jobs.", ""
+    )
     ssh: SshKeys = key(Section(SshKeys, shorthand="host"), "How to get there. Absent: this machine.")
-    workdir: str = key(kinds.REMOTE_PATH, "Where runs live. Expanded on the cluster.", "~/hpckit-runs")
+    workdir: str = key(fields.REMOTE_PATH, "Where runs live. Expanded on the cluster.", "~/hpckit-runs")
     shell: str = key(_SHELL, "The script's shebang: bash or zsh.", "/bin/bash")
-    setup: tuple[str, ...] = key(kinds.TEXTS, "Shell lines that run first in every job.", ())
+    setup: tuple[str, ...] = key(fields.TEXTS, "Shell lines that run first in every job.", ())
     defaults: Tree = key(OVERRIDES, "Any part of a job file.")
     modules: dict[str, tuple[str, ...]] = key(Table(MODULES), "The site's names for modules.")
     purge_modules: bool = key(FLAG, "A job that loads modules starts with `module purge`.", False)
@@ -71,7 +72,7 @@ class Profile:
     partitions: dict[str, Partition] = key(Table(Section(Partition)), "Partitions, in order of preference.")
     nodes: tuple[str, ...] = key(_HOSTS, "With `direct`: the machines to choose from.", ())
     mpi_nodes: tuple[str, ...] = key(_HOSTS, "With `direct`: the machines for MPI jobs that need no GPU.", ())
-    template: str | None = key(kinds.LOCAL_PATH, "A template that extends a built-in one.")
+    template: str | None = key(fields.LOCAL_PATH, "A template that extends a built-in one.")
     mpi: str = key(choice("openmpi", "intel", "mpich"), "The MPI flavour.", "openmpi")
     mpi_command: str | None = key(LINE, "Shell text that replaces mpirun and its options for `launcher: mpi`.")
     container_command: str = key(WORD, "apptainer, or singularity.", "apptainer")
@@ -80,14 +81,17 @@ class Profile:
     max_jobs: int | None = key(COUNT, "The site's cap on submitted jobs.")
     max_array_size: int = key(COUNT, "The most jobs in one array.", 1000)
     ssh_to_nodes: bool | None = key(FLAG, "Whether users may ssh to their compute nodes.")
-    slurm: SlurmOptions = key(Section(SlurmOptions), "How this site spells its Slurm requests.")
-    lsf: LsfOptions = key(Section(LsfOptions), "How this site spells its LSF requests.")
-    determined: DeterminedOptions = key(Section(DeterminedOptions), "The Determined master.")
-    gce: GceOptions = key(Section(GceOptions), "The Compute Engine project.")
 
     name: str = ""
     lineage: tuple[str, ...] = ()  # The profiles that it extends, the base first, and then its own name.
     tree: Tree = field(default_factory=dict, repr=False, compare=False)
+    unread: tuple[str, ...] = ()  # The keys of a run's stored profile that this hpckit doesn't know.
+
+    def __getitem__(self, scheduler: str) -> Any:
+        """A scheduler's section. A template reaches it as an attribute too."""
+        if not (section := _options(scheduler)):
+            raise KeyError(scheduler)
+        return section.build(self.tree.get(scheduler) or {})
 
     @property
     def route(self) -> Ssh | None:
@@ -109,14 +113,87 @@ class Profile:
 
     @cached_property
     def address(self) -> str:
-        """Equal for profiles that lead to the same runs. The index stores it, so its form must stay."""
+        """Where its runs are. The index stores it, so its form must stay; `same_cluster` compares two."""
         ssh = self.ssh
-        service = getattr(getattr(self, self.scheduler, None), "address", None)  # Of a master, or a project.
+        service = self[self.scheduler].address if _options(self.scheduler) else None
         return repr((self.scheduler, ssh.host, ssh.user, ssh.jump, ssh.config_file, self.nodes, self.workdir, service))
+
+    def gpu_name(self, model: str) -> str:
+        """The site's name for a GPU model, whatever the case of either. One that isn't listed stays as it is."""
+        alike = (name for listed, name in self.gpu_types.items() if listed.lower() == model.lower())
+        return self.gpu_types.get(model) or next(alike, model)
+
+    def same_cluster(self, other: Profile) -> bool:
+        return same_cluster(self.address, other.address)
 
     @property
     def zsh(self) -> bool:
         return self.shell.removesuffix(" -l").removesuffix(" --login").endswith("zsh")
 
 
-PROFILE = Section(Profile, aliases={"hostname": "ssh.host", "username": "ssh.user", "resources": "defaults.resources"})
+T = TypeVar("T", bound="SchedulerOptions")
+
+
+class SchedulerOptions:
+    """The base of the dataclass that a scheduler's options.py has as `OPTIONS`: its section of a profile."""
+
+    section: ClassVar[str]  # The scheduler's name.
+
+    @classmethod
+    def of(cls: type[T], profile: Profile) -> T:
+        found: T = profile[cls.section]
+        return found
+
+    @property
+    def address(self) -> str | None:
+        """What tells two clusters apart where ssh doesn't, such as a service's URL."""
+        return None
+
+
+@cache
+def _options(scheduler: str) -> Section | None:
+    entry = registry.find(scheduler)
+    return Section(entry.load("options").OPTIONS) if entry and "options" in entry.parts else None
+
+
+class _ProfileSection(Section):
+    """Besides its own keys, a profile has a section for each scheduler. Only those that it uses are imported."""
+
+    def name(self, written: str) -> str:
+        return written.replace("-", "_") if self.child(written) else self._whole().name(written)
+
+    def child(self, name: str) -> Kind | None:
+        return super().child(name) or _options(name)
+
+    def json_schema(self) -> dict[str, Any]:
+        return self._whole().json_schema()
+
+    def _whole(self) -> Section:
+        whole = Section(Profile, aliases=self.aliases)
+        for entry in registry.entries():
+            if section := _options(entry.name):
+                whole.fields[entry.name] = key(section, f"This site's settings for {entry.title}.").metadata
+        return whole
+
+
+@cache
+def same_cluster(address: str, other: str) -> bool:
+    """Whether two addresses lead to the same runs. Lists of machines grow and shrink, so one in common is enough."""
+    (fixed, *lists), (other_fixed, *other_lists) = map(_parts, (address, other))
+    return fixed == other_fixed and all(a == b or a & b for a, b in zip(lists, other_lists, strict=True))
+
+
+def _parts(address: str) -> tuple[tuple[object, ...], set[str], set[str]]:
+    scheduler, hosts, user, jump, config_file, nodes, workdir, service = ast.literal_eval(address)
+
+    def logins(names: tuple[str, ...]) -> set[str]:
+        return {f"{user}@{name}" if user and "@" not in name else name for name in names}
+
+    folder = shell.path(re.sub("/+", "/", workdir).rstrip("/"))
+    fixed = (scheduler, jump, config_file, folder, (service or "").rstrip("/"))
+    return fixed, logins(hosts), set(nodes) if hosts else logins(nodes)
+
+
+PROFILE = _ProfileSection(
+    Profile, aliases={"hostname": "ssh.host", "username": "ssh.user", "resources": "defaults.resources"}
+)

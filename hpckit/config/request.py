@@ -8,22 +8,33 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hpckit.config import clusters, document, layers, schema
-from hpckit.config.document import Node, Scalar, Where
+from hpckit import feedback
+from hpckit.config import clusters, layers, schema, values
 from hpckit.config.job import JOB_FILE, OVERRIDES
-from hpckit.config.kinds import text_of
 from hpckit.config.profile import Profile
-from hpckit.config.schema import Problems, Tree
+from hpckit.config.schema import Problems, Tree, yaml_reader
+from hpckit.config.schema.fields import TEXT
+from hpckit.config.schema.yaml_reader import Node, Scalar, Where
 from hpckit.errors import InputError
 
 
 @dataclass(frozen=True)
 class Request:
+    """A job as it was written, read and checked but not yet merged. `plan` makes the steps from it."""
+
     profile: Profile
     # The weakest first. The first holds only what goes without saying; the profile's defaults follow it.
     layers: tuple[Tree, ...]
     args: tuple[str, ...] = ()
-    source: str = "job"
+    source: str = "job"  # What messages call the job file.
+
+    @property
+    def merged(self) -> Tree:
+        return layers.stack([self.profile.defaults, *self.layers])
+
+    def with_layer(self, keys: Mapping[str, object]) -> Request:
+        """This request under keys that hpckit itself sets."""
+        return replace(self, layers=(*self.layers, schema.load(OVERRIDES, keys, Where(self.source))))
 
     def overridden(self, overrides: Mapping[str, object], problems: Problems) -> Request:
         """This request under `--set` flags. They can change a param or a step, but not invent one."""
@@ -34,13 +45,9 @@ class Request:
         for flag in flags:
             own_steps = flag.get("steps") or {}
             own_params = [name for part in (flag, *own_steps.values()) for name in (part or {}).get("params") or {}]
-            for section, names, known in (
-                ("steps", own_steps, list(steps)),
-                ("params", own_params, sorted(params)),
-            ):
+            for section, names, known in (("steps", own_steps, list(steps)), ("params", own_params, sorted(params))):
                 for name in set(names).difference(known):
-                    guess = schema.nearest(name, known)
-                    fix = f"did you mean {section}.{guess}?" if guess else f"declare it under `{section}` first"
+                    fix = schema.did_you_mean(name, known, f"{section}.") or f"declare it under `{section}` first"
                     problems.add(Where("--set"), f"{section}.{name}", f"{self.source} doesn't have it", fix)
         return replace(self, layers=(*self.layers, *flags))
 
@@ -63,26 +70,36 @@ def read(
             problems.add(named.where, "cluster", error.problem, error.fix)
         problems.check()
         raise
-    tree.pop("version", None)
-    entries = tree.pop("clusters", None) or {}
     stem = re.sub(r"[^\w .+@=,-]", "_", Path(job.where.source).stem)[:100].strip() or "job"
     implied = schema.load(OVERRIDES, {"name": stem, "code": "."}, job.where._replace(line=None))
-    own = [entries[name] for name in profile.lineage if entries.get(name)]
-    words = tuple(_argument(word, problems) for word in args)
-    request = Request(profile, (implied, tree, *own), words, job.where.source).overridden(overrides or {}, problems)
+    arguments = tuple(values.arguments(args))
+    for argument in arguments:
+        TEXT.read(Scalar(argument, Where("--")), ascii(argument), problems)
+    request = Request(profile, (implied, *file_layers(tree, profile)), arguments, job.where.source)
+    request = request.overridden(values.overrides(overrides), problems)
     problems.check()
+    _warn_of_misspelt_clusters(job.where.source, list(tree.get("clusters") or {}), profile)
     return request
+
+
+def _warn_of_misspelt_clusters(source: str, entries: Sequence[str], profile: Profile) -> None:
+    """A shared job file has entries for clusters that this user lacks, so only a near miss of this one counts."""
+    without_entry = {name.lower(): name for name in profile.lineage if name not in entries}
+    for entry in (entry for entry in entries if entry not in profile.lineage):
+        if (fix := schema.did_you_mean(entry.lower(), without_entry)) and entry not in clusters.available():
+            feedback.warn(f"{source}: clusters.{entry}: there is no such cluster, so its keys are ignored\n  {fix}")
+
+
+def file_layers(tree: Tree, profile: Profile) -> list[Tree]:
+    """A job file's own keys, and then its entries for this cluster."""
+    entries = tree.get("clusters") or {}
+    own = {name: item for name, item in tree.items() if name not in ("version", "cluster", "clusters")}
+    return [own, *(entries[name] for name in profile.lineage if entries.get(name))]
 
 
 def job_document(job: str | os.PathLike[str] | Mapping[str, object]) -> Node:
     if isinstance(job, Mapping):
-        return document.from_data(dict(job), Where("job"))
-    return document.read(Path(job))
-
-
-def _argument(word: str, problems: Problems) -> str:
-    try:
-        return text_of(Scalar(str(word), Where("--")))
-    except InputError as error:
-        problems.add(Where("--"), ascii(word), error.problem)
-        return ""
+        return yaml_reader.from_data(job, Where("job"))
+    if not isinstance(job, str | os.PathLike):
+        raise InputError(f"job: a {type(job).__name__} is not a job", "pass a job file's path, or a dict of its keys")
+    return yaml_reader.read(Path(job))

@@ -1,15 +1,13 @@
 """The points of a sweep. A grid is never built: a point's values follow from its number."""
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from hpckit.config.document import Mapping, Node, Scalar, Sequence
-from hpckit.config.kinds import TEXT, text_of
 from hpckit.config.schema import Kind, Leaf, Problems, Table, Tree, Value
+from hpckit.config.schema.fields import TEXTS, text_of
+from hpckit.config.schema.yaml_reader import Mapping, Node, Scalar, Sequence
 from hpckit.config.units import MAX_POINTS
 from hpckit.config.variables import param_name
 from hpckit.errors import InputError
@@ -76,7 +74,7 @@ def _chosen(node: Node) -> tuple[dict[str, str], ...]:
 
 
 class SweepKind(Kind):
-    _grid = Table(Leaf(_axis, {"anyOf": [{"type": "array", "items": TEXT.schema}, TEXT.schema]}), param_name)
+    _grid = Table(Leaf(_axis, TEXTS.schema), param_name)
     _points = Leaf(_chosen, {"type": "array", "items": {"type": "object"}})
 
     def read(self, node: Node, key: str, problems: Problems) -> Value | Tree | None:

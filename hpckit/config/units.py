@@ -40,13 +40,6 @@ class Duration:
         return text or "0s"
 
 
-def roughly(seconds: float) -> str:
-    """A span of time in its two largest units, such as 3h12m."""
-    seconds = max(0, round(seconds))
-    grain = 3600 if seconds >= 86400 else 60 if seconds >= 3600 else 1
-    return str(Duration(seconds // grain * grain))
-
-
 def _seconds(text: str) -> int:
     if match := re.fullmatch(r"(\d{1,6}):([0-5]?\d):([0-5]?\d)", text, re.ASCII):
         return _clock("0", *match.groups())

@@ -1,1 +1,1 @@
-"""Says in plain words why a job was refused, waits or died, and what it used. The rules are in rules.yaml."""
+"""Says why a job was refused, waits or died, and what it used. The rules are in rules.yaml."""

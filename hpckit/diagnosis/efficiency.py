@@ -1,13 +1,12 @@
 """Holds what a job used against what it asked for."""
 
-from __future__ import annotations
-
 import math
 import re
 from typing import NamedTuple
 
 from hpckit.config.job import Resources
-from hpckit.config.units import Duration, Memory, roughly
+from hpckit.config.units import Duration, Memory
+from hpckit.formatting import roughly
 from hpckit.records import Job
 from hpckit.schedulers.accounting import Details
 

@@ -1,17 +1,17 @@
-"""Finds the cause of a job's death: the scheduler's state first, then its log, then its exit code."""
-
-from __future__ import annotations
+"""Finds the cause of a job's failure: the scheduler's state first, then its log, then its exit code."""
 
 import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from hpckit import schedulers
 from hpckit.config.job import Resources
 from hpckit.config.units import Duration, Memory
 from hpckit.diagnosis import rules
 from hpckit.diagnosis.rules import Finding
 from hpckit.records import Job
+from hpckit.runtime import protocol
 from hpckit.states import State
 
 _LONGEST_LINE = 400
@@ -22,7 +22,8 @@ _EXCEPTION = re.compile(_RANK + r"((?:[A-Za-z_]\w*\.)*[A-Z]\w*)(?::.*)?")
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 
 
-class Death(NamedTuple):
+class Failure(NamedTuple):
+    scheduler: str
     run: str
     part: str  # As in RUN/step/3.
     job: Job
@@ -32,68 +33,65 @@ class Death(NamedTuple):
     notes: str  # The scheduler's.
 
 
-def explain(death: Death) -> Finding:
-    job = death.job
-    last_attempt = re.split(r"(?m)^hpckit: attempt \d+\n", death.log)[-1]
+def explain(failure: Failure) -> Finding:
+    job = failure.job
+    last_attempt = protocol.last_attempt(failure.log)
     lines = [line[:_LONGEST_LINE].rstrip() for line in re.split(r"[\r\n]+", last_attempt) if line.strip()]
-    notes = [line[:_LONGEST_LINE] for line in death.notes.splitlines()]
+    notes = [line[:_LONGEST_LINE] for line in failure.notes.splitlines()]
     if job.state is not State.FAILED:
-        return _by_state(death, lines, notes)
-    if found := _in_log(death, [job.reason, *lines, *notes]):
+        return _by_state(failure, lines, notes)
+    if found := _in_log(failure, [job.reason, *lines, *notes]):
         return found
-    found = rules.first("exit_code", [str(job.exit_code)])
-    unknown = Finding(
-        job.reason or "hpckit doesn't know this failure", f"read all of it with `hpckit logs {death.part}`"
-    )
-    return (found or unknown)._replace(evidence=tuple(lines[-10:] or notes[-10:]))
+    fix = f"read all of it with `hpckit logs {failure.part}`"
+    unknown = Finding(job.reason or "hpckit doesn't know this failure", fix)
+    found = rules.first(failure.scheduler, "exit_code", [str(job.exit_code)]) or unknown
+    return found._replace(evidence=tuple(lines[-10:] or notes[-10:]))
 
 
-def _by_state(death: Death, lines: list[str], notes: list[str]) -> Finding:
-    job, resources = death.job, death.resources
+def _by_state(failure: Failure, lines: list[str], notes: list[str]) -> Finding:
+    job, resources = failure.job, failure.resources
 
-    def shown(pattern: str) -> tuple[str, ...]:
-        return tuple(line for line in (*lines, *notes) if re.search(pattern, line))[:2]
-
-    resume = f"hpckit resume {death.run}"
-    change = f"{resume} --set {death.setting}resources"
+    dialect = schedulers.dialect(failure.scheduler)
+    patterns = [pattern for pattern, state in dialect.kill_messages.items() if state is job.state]
+    patterns += [dialect.cancel_message] if dialect.cancel_message and job.state is State.CANCELLED else []
+    evidence = tuple(line for line in (*lines, *notes) if any(re.search(pattern, line) for pattern in patterns))[:2]
+    resume = f"hpckit resume {failure.run}"
+    change = f"{resume} --set {failure.setting}resources"
     if job.state is State.OUT_OF_MEMORY:
-        evidence = shown(r"oom[-_]kill|[Ee]xceeded .*memory limit|TERM_MEMLIMIT")
         if memory := resources.memory or resources.memory_per_cpu:
             key, each = ("memory", "") if resources.memory else ("memory_per_cpu", " for each core")
-            more = Memory(memory.mib * _memory_factor(evidence))
+            more = Memory(memory.mib * _memory_factor(dialect.memory_figures, evidence))
             return Finding(f"it ran out of memory at {memory}{each}", f"try `{change}.{key}={more}`", evidence)
-        return Finding(
-            "it ran out of the site's default memory", f"ask for more, as in `{change}.memory=16G`", evidence
-        )
+        fix = f"ask for more, as in `{change}.memory=16G`"
+        return Finding("it ran out of the site's default memory", fix, evidence)
     if job.state is State.TIMEOUT:
         ran = round(job.ended - job.started) if job.ended and job.started else 3600
         limit = resources.time or Duration(max(1, round(ran / 60)) * 60)
-        cause = (
-            f"it reached its time limit of {limit}" if resources.time else "it reached the site's default time limit"
-        )
+        cause = "it reached " + (f"its time limit of {limit}" if resources.time else "the site's default time limit")
         fix = f"try `{change}.time={Duration(limit.seconds * 2)}`; with checkpoints, max_requeues goes on by itself"
-        return Finding(", and ".join(filter(None, (cause, job.reason))), fix, shown("DUE TO TIME LIMIT|TERM_RUNLIMIT"))
+        return Finding(", and ".join(filter(None, (cause, job.reason))), fix, evidence)
     if job.state is State.PREEMPTED:
         fix = f"run `{resume}`; with checkpoints, max_requeues does that by itself"
-        return Finding("it had to give up its place to another job", fix, shown("DUE TO PREEMPTION|TERM_PREEMPT"))
+        return Finding("it had to give up its place to another job", fix, evidence)
     if job.state is State.CANCELLED:
         reason = re.sub(r"\buid 0$", "an administrator, or the system", job.reason)
-        return Finding(reason or "someone cancelled it", f"`{resume}` runs it again", shown(r"\*\*\* JOB|TERM_\w+: "))
-    fix = f"its node may have crashed or been restarted; `{resume}` runs it again"
+        return Finding(reason or "someone cancelled it", f"`{resume}` runs it again", evidence)
+    guess = "see its log and outputs" if "purged" in job.reason else "its node may have crashed or been restarted"
+    fix = f"{guess}; `{resume}` runs it again"
     return Finding(f"hpckit doesn't know: {job.reason}", fix, tuple(lines[-10:]))
 
 
-def _memory_factor(evidence: Sequence[str]) -> int:
-    """Twice the request would fail again if Slurm saw the job use more than that."""
+def _memory_factor(figures: str | None, evidence: Sequence[str]) -> int:
+    """Twice the request would fail again if the scheduler saw the job use more than that."""
     for line in evidence:
-        if seen := re.search(r"memory limit \((\d{1,18}) > ([1-9]\d{0,17})\)", line):
+        if figures and (seen := re.search(figures, line)):
             return max(2, math.ceil(1.25 * int(seen[1]) / int(seen[2])))
     return 2
 
 
-def _in_log(death: Death, lines: list[str]) -> Finding | None:
+def _in_log(failure: Failure, lines: list[str]) -> Finding | None:
     weak: dict[int, Finding] = {}
-    for number, found in rules.each("log", lines, death.run):
+    for number, found in rules.each(failure.scheduler, "log", lines, failure.run):
         if _WARNING.search(lines[number]):
             continue
         if found.weak:
@@ -103,11 +101,11 @@ def _in_log(death: Death, lines: list[str]) -> Finding | None:
         return found._replace(evidence=tuple(lines[number : number + 1 + lines[number].endswith(":")]))
     exceptions = _exceptions(lines)
     if own := [number for number in exceptions if number not in weak]:
-        return _exception(lines, own[-1], death.run)
+        return _exception(lines, own[-1], failure.run)
+    if exceptions:
+        return weak[exceptions[0]]
     # TensorFlow complains of a missing GPU in every job that has none, and then goes on.
-    return next((weak[number] for number in exceptions), None) or next(
-        (found for found in weak.values() if "GPU" not in found.cause), None
-    )
+    return next((found for found in weak.values() if "GPU" not in found.cause), None)
 
 
 def _exceptions(lines: list[str]) -> list[int]:
@@ -127,6 +125,5 @@ def _exception(lines: list[str], number: int, run: str) -> Finding:
     name = _EXCEPTION.fullmatch(lines[number])
     place = re.sub(r".*/runs/\w+/(shared|points/[^/]+/\d+)/", "", frame[1])
     cause = f"Python raised {name[1] if name else 'an exception'} at {place}:{frame[2]}"
-    return Finding(
-        cause, f"fix it, then `hpckit resume {run} --fresh-code`", tuple(lines[max(start, number - 4) : number + 1])
-    )
+    evidence = tuple(lines[max(start, number - 4) : number + 1])
+    return Finding(cause, f"fix it, then `hpckit resume {run} --fresh-code`", evidence)

@@ -1,15 +1,14 @@
-"""Reads rules.yaml, and finds the rule for a line."""
-
-from __future__ import annotations
+"""Finds the rule for a line: in the scheduler's own rules.yaml, or else in the one here."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import yaml
 
-from hpckit import folders
+from hpckit import feedback, folders, registry
 
 
 class Finding(NamedTuple):
@@ -20,17 +19,16 @@ class Finding(NamedTuple):
     weak: bool = False
 
 
-def first(section: str, lines: Iterable[str], run: str = "") -> Finding | None:
+def first(scheduler: str, section: str, lines: Sequence[str], run: str = "") -> Finding | None:
     """What the first rule that matches any of the lines says."""
-    lines = list(lines)
-    return next((found for rule in _rules()[section] for line in lines if (found := rule.apply(line, run))), None)
+    return next(filter(None, (rule.apply(line, run) for rule in _rules(scheduler, section) for line in lines)), None)
 
 
-def each(section: str, lines: Iterable[str], run: str = "") -> Iterator[tuple[int, Finding]]:
+def each(scheduler: str, section: str, lines: Iterable[str], run: str = "") -> Iterator[tuple[int, Finding]]:
     """For each line that a rule matches, its number and what the rule says."""
-    anything = re.compile("|".join(pattern for rule in _rules()[section] for pattern in rule.patterns))
+    anything = re.compile("|".join(pattern for rule in _rules(scheduler, section) for pattern in rule.patterns))
     for number, line in enumerate(lines):
-        if anything.search(line) and (found := first(section, [line], run)):
+        if anything.search(line) and (found := first(scheduler, section, [line], run)):
             yield number, found
 
 
@@ -46,7 +44,25 @@ class _Rule(NamedTuple):
 
 
 @cache
-def _rules() -> dict[str, list[_Rule]]:
-    text = (folders.PACKAGE / "diagnosis" / "rules.yaml").read_text(encoding="utf-8")
-    sections = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    return {name: [_Rule(rule.pop("match"), Finding(**rule)) for rule in rules] for name, rules in sections.items()}
+def _rules(scheduler: str, section: str) -> list[_Rule]:
+    entry, common = registry.get(scheduler), _read(folders.PACKAGE / "diagnosis")
+
+    def build(rule: dict[str, Any]) -> _Rule:
+        shared = common["findings"][rule.pop("finding")] if "finding" in rule else {}
+        patterns = rule.pop("match")
+        compiled = map(re.compile, [patterns] if isinstance(patterns, str) else patterns)
+        return _Rule([each.pattern for each in compiled], Finding(**shared, **rule))
+
+    rules = list(map(build, common[section]))
+    try:
+        own = _read(entry.folder) if "rules" in entry.parts else {}
+        if unknown := own.keys() - common.keys():
+            raise ValueError(f"there is no section called {unknown.pop()}")
+        return [*map(build, own.get(section, ())), *rules]
+    except Exception as error:  # A plug-in's slip must not hide what the scheduler said.
+        feedback.warn(f"{entry.folder / 'rules.yaml'} is left out: {type(error).__name__}: {error}")
+        return rules
+
+
+def _read(folder: Path) -> Any:
+    return yaml.load((folder / "rules.yaml").read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))

@@ -1,115 +1,71 @@
 # Each rule has patterns (Python regexes, any of which may match within a line), a cause and a fix.
 # In those two, {0} is the pattern's first group and {run} is the run's id.
+# A scheduler's folder has its own rules.yaml, whose rules come first.
 
-refused:  # What sbatch or bsub said. The first rule that matches wins.
-  - match: ['Invalid account or account/partition combination']
-    cause: the account is missing, or may not use that partition
-    fix: set resources.account to one from `sacctmgr show assoc user=$USER`
-  - match: ['[Ii]nvalid partition', 'No such queue', 'User cannot use the queue']
-    cause: there is no such partition or queue, or it isn't open to you
-    fix: set resources.partition to one that `sinfo` or `bqueues` lists
-  - match: ['Invalid qos specification']
-    cause: there is no such QOS, or it isn't open to you
-    fix: set resources.qos to one from `sacctmgr show assoc user=$USER format=qos`
-  - match: ['Invalid generic resource \(gres\)', 'Invalid Trackable RESource', 'Requested GRES option unsupported']
-    cause: the site doesn't know this GPU type, or asks for GPUs in another way
-    fix: compare the profile's gpu_types and slurm.gpus with `hpckit gpus`
-  - match:
-      - 'Requested node configuration is not available'
-      - 'Memory specification can not be satisfied'
-      - 'More processors requested than permitted'
-      - 'Node count specification invalid'
-      - 'Too many (?:tasks|processors) requested'
-    cause: the partition has no nodes that big, or too few of them
-    fix: ask for fewer GPUs, cores or nodes, or less memory (the usable amount is below the nominal); see `hpckit gpus`
-  - match: ['Invalid feature specification']
-    cause: no node has that feature
-    fix: set resources.constraint to one that `sinfo -o %f` lists
-  - match: ['Requested time limit is invalid', 'Cannot exceed queue''s hard limit']
-    cause: the time limit is missing, or the request is above a limit of the partition
-    fix: set a shorter resources.time (max_requeues lets a job go on past it), or use another partition
-  - match: ['Job violates accounting/QOS policy']
-    cause: the job is over a limit on your jobs' number, size or budget, which the line before names
-    fix: ask for less, set points_per_job in a sweep, or use another account
-  - match: ['Job dependency problem', 'No matching job found']
-    cause: the scheduler doesn't know a job that this one waits for
-    fix: leave out --after or the dependency, if that job has completed
-  - match: ['Invalid job array specification', 'Job array index too large']
-    cause: an index is above the site's limit for arrays
-    fix: set max_array_size in the profile, and a sweep is split to fit
-  - match:
-      - 'contains DOS line breaks'
-      - 'does not look like a batch script'
-      - 'Invalid directive found'
-      - 'unrecognized option'
-      - 'Bad resource requirement syntax'
+findings:  # What several rules say. Such a rule, in any rules.yaml, names its `finding` in place of a cause and a fix.
+  bad_directive:
     cause: the scheduler can't read one of the directives
     fix: look for it in `hpckit render`, and correct it under `directives` or in the profile's template
-  - match: ['Socket timed out on send/recv', 'Unable to contact slurm controller']
-    cause: the scheduler is busy or down
-    fix: check `hpckit status`, and try again later
-  - match: ['(?:sbatch|bsub): command not found']
+  unknown_dependency:
+    cause: the scheduler doesn't know a job that this one waits for
+    fix: leave out --after or the dependency, if that job has completed
+  index_too_high:
+    cause: an index is above the site's limit for arrays
+    fix: set max_array_size in the profile, and a sweep is split to fit
+  no_scheduler:
     cause: this machine doesn't have the scheduler's commands
     fix: point the profile's `ssh` section at a login node; `hpckit clusters add` writes one
-  - match: ['Request aborted by esub', 'submission failed: Unspecified error']
+  site_rule:
     cause: a rule of the site's own stands in the way
     fix: follow the site's lines above
-
-waiting:  # The scheduler's reason. The first rule that matches wins. `starts` is by itself, after help, or never.
-  - match: ['^(?:QOS|Assoc)Grp\w*(?<!Run)Minutes']
-    cause: the account's budget can't cover this job
-    fix: ask for less time, use another account, or apply for more
-    starts: after help
-  - match: ['QOSMinGRES']
-    cause: this partition takes only jobs with GPUs
-    fix: cancel it, then `hpckit resume {run} --set resources.gpus=1`, or name another partition
-    starts: never
-  - match: ['Partition(?:Time|Node)Limit', 'PartitionConfig', 'Max\w+Per(?:Job|Node)', '^QOSMin', 'BadConstraints']
-    cause: the request is outside the limits of its partition or QOS
-    fix: cancel it, then change the request with `hpckit resume {run} --set resources.KEY=VALUE`
-    starts: never
-  - match: ['JobArrayTaskLimit', 'waits for its turn', 'job array has reached']
+  max_parallel:
     cause: as many of the run's jobs are running as may at once
     fix: it starts when one of them ends
-  - match: ['PerUser', 'PerAccount', '^(?:QOS|Assoc)Grp', 'AssocMaxJobsLimit', 'job slot limit']
+  user_limit:
     cause: your running jobs, or your group's, fill a cap
     fix: wait, unless this job alone is above it; see `hpckit status --queue`
-  - match: ['ReqNodeNotAvail', 'Nodes required for job are DOWN', 'PartitionDown', 'Reserved for maintenance']
-    cause: its nodes are out of service, or it would run into maintenance
-    fix: wait, or ask for a time that ends before `scontrol show reservation` says that begins
-  - match: ['DependencyNeverSatisfied', 'Dependency condition invalid or never satisfied']
+  dependency_failed:
     cause: a job that it needs has failed
     fix: ask `hpckit why` about that job, and cancel this one
     starts: never
-  - match: ['^Dependency', 'dependency condition not satisfied', 'waits for an earlier step']
+  dependency_pending:
     cause: a step or run that it needs hasn't ended
-  - match: ['^BeginTime', '^requeued', 'specified start time']
-    cause: it was requeued a moment ago, or asked to start later
-  - match: ['JobHeldAdmin']
-    cause: an administrator has put it on hold
-    fix: ask the site's support
-    starts: after help
-  - match: ['JobHeldUser', '(?:launch|env.retrieval).failed.requeued.held', 'PSUSP', '^held']
-    cause: it is on hold, by request or because a node couldn't start it
-    fix: release it on the cluster, with `scontrol release` or `bresume`
-    starts: after help
-  - match: ['idle .*GPUs?, behind run']
-    cause: the idle cards are kept for an earlier job of yours
-    fix: wait, or cancel that run
-  - match: ['^Priority$']
-    cause: other jobs are ahead of it in the queue
-    fix: wait; shorter and smaller jobs start sooner
-  - match: ['^(?:Resources|None|)$', 'New job is waiting for scheduling', 'requirements .*not satisfied', 'idle .*GPU']
+  resources_busy:
     cause: what it asked for isn't free yet
     fix: wait; shorter and smaller jobs start sooner
-
-log:  # The earliest line that matches wins. A `weak` rule counts only where no other, and no exception, explains it.
-  - match: ['DUE TO NODE FAILURE', 'NODE_FAIL', '^node fail', 'uncorrectable ECC error']
+  node_failure:
     cause: its node's hardware failed
     fix: try `hpckit resume {run}`, and tell the site which node it was
-  - match: ['RaisedSignal:53', 'could not open the job''s folder', 'couldn''t chdir to', 'TERM_CWD_NOTEXIST']
+  folder_unwritable:
     cause: the node couldn't write to the run's folder
     fix: check that the profile's workdir is mounted on compute nodes, and your quota there
+  too_many_ranks:
+    cause: the launcher wants more ranks than the job was given
+    fix: match resources.tasks_per_node to the ranks, and let `launcher` write the launch line
+
+refused:  # What the submit command said. The first rule that matches wins.
+  - {match: ['unrecognized option'], finding: bad_directive}
+
+waiting:  # The scheduler's reason. The first rule that matches wins. `starts` is by itself, after help, or never.
+  - {match: ['waits for its turn'], finding: max_parallel}
+  - match: ['^requeued(?! in held)']
+    cause: it was requeued a moment ago
+  - {match: ['^$'], finding: resources_busy}
+
+log:  # The earliest line that matches wins. A `weak` rule counts only where no other, and no exception, explains it.
+  - {match: ['uncorrectable ECC error'], finding: node_failure}
+  - match:
+      - '\\r'': command not found'
+      - 'unexpected token `\S*\\r'
+      - 'env: \S*\\r\S*: No such file'
+      - '\^M: (?:bad interpreter|no such file)'
+      - '(?:bad option|no such option|command not found): \S*\^M'
+      - '^: invalid option(?: name)?$'  # Bash prints the carriage return before it.
+    cause: a script has Windows line endings
+    fix: save it with LF endings (`* text=auto eol=lf` in .gitattributes keeps them), then `hpckit resume {run} --fresh-code`
+  - match: ['(?<!\S)(\S+): cannot execute: required file not found']
+    cause: the interpreter that {0} names doesn't exist, or the file has Windows line endings
+    fix: correct its first line, or save it with LF endings
   - match: ['module: (?:command )?not found', 'command not found: module', 'MODULEPATH is undefined']
     cause: the job's shell has no `module` command
     fix: put the site's line that defines it under `setup` in the profile
@@ -150,15 +106,30 @@ log:  # The earliest line that matches wins. A `weak` rule counts only where no 
   - match: ['(?<!\S)(\S+): cannot open shared object file', '(GLIBC(?:XX)?_[\d.]+)'' not found']
     cause: the library {0} is missing
     fix: load the module that the program was built with (CUDA, cuDNN, MPI or a compiler), or build it on the cluster
+  - match: ['failed to map segment from shared object']
+    cause: a library can't be loaded, because its folder is mounted noexec or the job's address space is limited
+    fix: if `findmnt -T` of that folder shows noexec, give the profile another workdir
   - match: ['Disk quota exceeded', 'No space left on device']
     cause: a disk or quota is full, in bytes or in files; it may be the node's /tmp
     fix: free space with `hpckit clean`, and move outputs and caches to scratch
-  - match: ['not enough slots available', 'Unable to create step for job']
-    cause: the launcher wants more ranks than the job was given
-    fix: match resources.tasks_per_node to the ranks, and let `launcher` write the launch line
-  - match: ['OMPI was not built with SLURM''s PMI', 'An error occurred in MPI_Init', 'ORTE daemon has unexpectedly failed']
+  - {match: ['not enough slots available'], finding: too_many_ranks}
+  - match: ['was unable to find the specified executable file']
+    cause: mpirun didn't find the program, or took an option's value for it
+    fix: check the program's name; in a line of your own, write --bind-to and --map-by with two dashes
+  - match: ['has detected an attempt to run as root']
+    cause: Open MPI refuses to run as root
+    fix: set OMPI_ALLOW_RUN_AS_ROOT and OMPI_ALLOW_RUN_AS_ROOT_CONFIRM to 1 under environment.variables
+  - match:
+      - 'An error occurred in MPI_Init'
+      - '[OP]RTE daemon has unexpectedly failed'
+      - 'unable to reliably start one or more daemons'
+      - 'A daemon failed to report back after being spawned'
+      - 'requires access to a local PMIx server'
     cause: the MPI library and the launcher don't match, or MPI isn't found on the other nodes
-    fix: "use `launcher: mpi` with the site's MPI module, or give srun a plugin from `srun --mpi=list`"
+    fix: "use `launcher: mpi` with the site's MPI module"
+  - match: ['has \d+ other links? +-- (?:file ignored|unchanged)']
+    cause: gzip leaves a hard link alone, and a large input's files are hard links
+    fix: add -f, which removes only this run's link
   - match: ['EADDRINUSE', '[Aa]ddress already in use']
     cause: its port is taken, by another job or by another of its own ranks
     fix: "give each job its own port; `launcher: torchrun` does that, and starts only once on each node"
@@ -169,15 +140,26 @@ log:  # The earliest line that matches wins. A `weak` rule counts only where no 
     cause: another rank failed or stalled first
     fix: look for the earliest error of any rank in `hpckit logs {run}`
     weak: true
-  - match: ['srun: error: \S+ tasks? (\S+): Exited with exit code (\d+)']
-    cause: rank {0} exited with code {1}, and srun ended any others
-    fix: look for that rank's last words in `hpckit logs {run}`
+  - match:
+      - 'PermissionError: \[Errno 13\]'
+      - 'RuntimeError: File .* cannot be opened'
+      - '^(?!.* \./\S+: Permission).*(?<!\.sh)(?<!\.py): Permission denied$'  # The exit code explains a script.
+    cause: the job may not write to a file, or read it
+    fix: >-
+      inputs and shared files that are too large to copy are read-only, and so are uploaded files:
+      save under another name, or for a sweep list the name under `outputs`
+    weak: true
+  - match: ['^\s*Process name: \[\S+,(\d+)\]']
+    cause: rank {0} failed first, and mpirun ended any others
+    fix: look for that rank's last lines in `hpckit logs {run}`
     weak: true
 
 exit_code:  # The last resort.
   - match: ['^126$']
     cause: the command isn't executable
-    fix: make it so with chmod +x, or start it through its interpreter
+    fix: >-
+      make it so with chmod +x (on Windows, give it a #! line), or start it through its interpreter,
+      which is the only way in a folder that is mounted noexec
   - match: ['^127$']
     cause: a command or file wasn't found
     fix: check its spelling, and the job's environment

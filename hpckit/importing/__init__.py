@@ -1,13 +1,12 @@
 """Reads batch scripts as job files. Nothing in a script is ever run."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path
 
+from hpckit import registry
 from hpckit.config import clusters
-from hpckit.config.document import Node
+from hpckit.config.schema.yaml_reader import Node
 
 DATA_SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -17,7 +16,10 @@ def is_script(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         head = file.read(1 << 16).replace(b"\0", b"")  # UTF-16 has one in every letter.
-    return path.suffix == ".sh" or bool(re.search(rb"\A\W{0,3}#!|(?:\A\W{0,3}|[\r\n])#(?:SBATCH|BSUB)", head))
+    if path.suffix == ".sh" or re.match(rb"\W{0,3}#!", head):
+        return True
+    prefixes = registry.directive_prefixes().values()
+    return any(re.search(rb"(?:\A\W{0,3}|[\r\n])" + re.escape(prefix.encode()), head) for prefix in prefixes)
 
 
 def job_document(path: Path, cluster: str | os.PathLike[str] | None) -> Node:

@@ -1,15 +1,12 @@
 """Lifts a script's first lines into `environment` and `launcher`, where those are certain to mean the same."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 
 from hpckit import shell
 from hpckit.config.profile import Profile
 from hpckit.importing.draft import Draft
-
-Line = tuple[int, str]  # With its number.
+from hpckit.importing.importer import Importer, Line
 
 _NAME = r"\w[\w@+=:./-]*"
 _PATH = r"(?:~|\$\w+|\$\{\w+\})?/[\w@+=:./-]*"
@@ -30,18 +27,15 @@ _CONDA_HOOK = re.compile(
     r"""(source|\.) "?\$\(conda info --base\)"?/etc/profile\.d/conda\.sh"?"""
 )
 _STRICT = ("set -eo pipefail", "set -e -o pipefail")
-# Its words are the same on every rank, and the shell has nothing else to do.
-_SRUN_WORD = re.compile(r'[\w./:,=+@%-]*|"\$[@1-9]"|\$[1-9]', re.ASCII)
 _NEEDS_LOGIN = re.compile(
     r"\b(?:conda|mamba|micromamba|pyenv) +(?:activate|shell)\b|\bspack +(?:load|env)\b|\bworkon\b"
 )
-_LOGIN = [
-    "source /etc/profile  # As a login shell would.",
-    "source ~/.bash_profile 2>/dev/null || source ~/.profile",
-]
+_LOGIN = ["source /etc/profile  # As a login shell would.", "source ~/.bash_profile 2>/dev/null || source ~/.profile"]
 
 
-def take(lines: Sequence[Line], shebang: str, prelude: list[str], draft: Draft, profile: Profile) -> None:
+def take(
+    lines: Sequence[Line], shebang: str, prelude: list[str], draft: Draft, profile: Profile, importer: Importer
+) -> None:
     """Set the command, and all that can be lifted out of it. `prelude` has to run before `lines`."""
     program, *flags = re.sub(r"^\S*/env\s+(-S\s*)?", "", re.sub(r"\s#.*", "", shebang).strip()).split() or ["bash"]
     kind = program.rpartition("/")[2]
@@ -57,18 +51,18 @@ def take(lines: Sequence[Line], shebang: str, prelude: list[str], draft: Draft, 
     letters = "".join(flag[1:] for flag in flags if re.fullmatch(r"-[a-z]+", flag))
     if options := re.sub("[^aefuvx]", "", letters):
         prelude = [*prelude, f"set -{options}"]
-    if ("l" in letters or "--login" in flags) and not profile.zsh and _needs_login(lines, draft):
+    is_login_shell = ("l" in letters or "--login" in flags) and not profile.zsh
+    if is_login_shell and (not importer.inherits_variables(draft) or _needs_login(lines, draft)):
         _set_command([*_LOGIN, *prelude], lines, draft)
         return
     rest = lines if "e" in options else _lift_environment(lines, draft, profile)
-    if prelude or not _lift_srun(rest, draft, profile):
+    if prelude or not importer.lift_launcher([line for line in rest if _statement(line[1])], draft, profile):
         _set_command(prelude, rest, draft)
 
 
 def _needs_login(lines: Sequence[Line], draft: Draft) -> bool:
-    """A job inherits the login's variables, unless it is told not to. It never inherits the login's functions."""
-    bare = any(re.match(r"--export=(?!ALL)", text, re.IGNORECASE) for text in draft.values.get("directives.slurm", ()))
-    return bare or any(_NEEDS_LOGIN.search(text) for _, text in lines[_leading_run(lines, Draft(draft.source)) :])
+    """A job never inherits the login's functions."""
+    return any(_NEEDS_LOGIN.search(text) for _, text in lines[_leading_run(lines, Draft(draft.source)) :])
 
 
 def _feeding(interpreter: str, lines: Sequence[Line]) -> tuple[str, str]:
@@ -133,25 +127,6 @@ def _activation(statement: str, number: int, draft: Draft, *, hooked: bool) -> b
     # A conda installation's own bin/activate is no venv, and takes the script's first argument for a name.
     path = venv[1] or venv[2] if venv else ""
     return bool(path) and not re.search("conda|forge|mamba", path) and draft.set("environment.venv", path, number)
-
-
-def _lift_srun(lines: Sequence[Line], draft: Draft, profile: Profile) -> bool:
-    """Only a body that is one plain srun. hpckit's mpirun binds ranks in its own way, so that is never the same."""
-    text = "\n".join(text for _, text in lines if _statement(text)).strip()
-    words = text.replace("\\\n", " ").split(" ")
-    if not re.match(r"srun +[\w./]", text) or not all(map(_SRUN_WORD.fullmatch, words)):
-        return False
-    tasks = draft.get("tasks") or draft.get("tasks_per_node")
-    if profile.scheduler != "slurm":
-        launcher = "mpi" if (tasks or 1) * (draft.get("nodes") or 1) > 1 else "none"
-        draft.warn(lines[-1][0], f"{profile.name} has no srun, so the launcher is {launcher}")
-    elif tasks and (draft.get("nodes") or not (draft.get("gpus") or draft.get("gpus_per_node"))):
-        launcher = "srun"
-    else:  # With a launcher, hpckit would settle the task or node count that the script leaves to Slurm.
-        return False
-    draft.set("launcher", launcher)
-    command = text.removeprefix("srun").lstrip()
-    return draft.set("command", command + "\n" * ("\n" in command), lines[-1][0])
 
 
 def _set_command(first: list[str], lines: Sequence[Line], draft: Draft) -> None:

@@ -1,15 +1,14 @@
 """The job file that a script is turning into."""
 
-from __future__ import annotations
-
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from hpckit import feedback
-from hpckit.config import document, schema
-from hpckit.config.document import Mapping, Node, Scalar, Where
-from hpckit.config.job import JOB_FILE, SCHEDULERS, Environment, Resources
+from hpckit.config import schema
+from hpckit.config.job import JOB_FILE, Environment, Resources
+from hpckit.config.schema import yaml_reader
+from hpckit.config.schema.yaml_reader import Mapping, Node, Scalar, Where
 from hpckit.errors import InputError
 
 # The keys as they are printed, with the command last. Within a section they stand as they are declared.
@@ -17,21 +16,13 @@ _ORDER = (
     *("name", "code", "array", "max_parallel", "resources", "environment", "directives", "launcher", "strict"),
     "command",
     *(field.name for section in (Resources, Environment) for field in fields(section)),
-    *SCHEDULERS,
 )
 
 
-class Option(NamedTuple):
-    """One of a script's options, under its full name."""
-
-    name: str
-    value: str | None  # None: it is a flag.
-    line: int
-
-
 class Draft:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, *, portable: bool = False) -> None:
         self.source = source
+        self.portable = portable  # It is meant for no cluster in particular.
         self.values: dict[str, Any] = {}  # By dotted key.
         self._lines: dict[str, int | None] = {}
 
@@ -52,7 +43,7 @@ class Draft:
     def keep(self, scheduler: str, directive: str, line: int) -> None:
         """Pass an option through as it is."""
         if odd := next((character for character in directive if not character.isprintable()), None):
-            raise self.error(line, f"{directive!r} holds {document.describe(odd)}", "type that line again")
+            raise self.error(line, f"{directive!r} holds {yaml_reader.describe(odd)}", "type that line again")
         self.values.setdefault(f"directives.{scheduler}", []).append(directive)
         self._lines.setdefault(f"directives.{scheduler}", line)
 
@@ -67,7 +58,7 @@ class Draft:
         return InputError(f"{Where(self.source, line)}: {problem}", fix)
 
     def data(self) -> dict[str, Any]:
-        ordered = sorted(self.values, key=lambda key: [_ORDER.index(name) for name in key.split(".")])
+        ordered = sorted(self.values, key=lambda key: [_ORDER.index(name) for name in key.split(".") if name in _ORDER])
         return _nested({key: self.values[key] for key in ordered})
 
     def document(self, folder: Path) -> Node:
@@ -75,7 +66,7 @@ class Draft:
 
         def node(key: str, value: Any) -> Node:
             if not isinstance(value, dict):
-                return document.from_data(value, origin._replace(line=self._lines[key]))
+                return yaml_reader.from_data(value, origin._replace(line=self._lines[key]))
             inner = [(Scalar(name, origin), node(f"{key}.{name}".lstrip("."), item)) for name, item in value.items()]
             return Mapping(inner, origin)
 

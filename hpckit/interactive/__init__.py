@@ -1,1 +1,1 @@
-"""Working live: an ordinary run, plus a way into it. Nothing here knows a scheduler."""
+"""Working live: an ordinary run, plus a tunnel or a terminal. Nothing here knows a scheduler."""

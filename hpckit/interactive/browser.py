@@ -1,27 +1,25 @@
 """Hands a local address that holds a secret to the user's browser."""
 
-from __future__ import annotations
-
 import html
 import http.client
 import os
 import sys
-import threading
 import time
 import webbrowser
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
+from hpckit import threads
 from hpckit.errors import HpckitError
 from hpckit.interactive.tunnel import LOOPBACK
 
-_PATIENCE_SECONDS = 120
+_START_TIMEOUT_SECONDS = 120
 
 
 def await_answer(port: int, path: str, headers: dict[str, str], check: Callable[[], object]) -> None:
     """Wait until the server really answers. `check` raises if it never will."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _START_TIMEOUT_SECONDS
     while time.monotonic() < deadline:
         connection = http.client.HTTPConnection(LOOPBACK, port, timeout=30)
         with closing(connection), suppress(OSError, http.client.HTTPException):
@@ -30,7 +28,7 @@ def await_answer(port: int, path: str, headers: dict[str, str], check: Callable[
                 return
         check()
         time.sleep(0.2)
-    raise HpckitError(f"the server didn't answer in {_PATIENCE_SECONDS} s")
+    raise HpckitError(f"the server didn't answer in {_START_TIMEOUT_SECONDS} s")
 
 
 def show(address: str, private: Path) -> None:
@@ -39,4 +37,4 @@ def show(address: str, private: Path) -> None:
         return  # A text browser would take over the terminal.
     page, target = private / "open.html", html.escape(address)
     page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={target}"><a href="{target}">Open</a>')
-    threading.Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()  # It may block.
+    threads.start(webbrowser.open, page.as_uri())  # It may block.

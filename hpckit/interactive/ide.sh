@@ -1,4 +1,3 @@
-# shellcheck shell=bash disable=SC2154
 # The job's own sshd, for editors. What they start belongs to the job, and outlives a broken connection.
 
 # sshd empties the environment, so each session takes the job's back.

@@ -1,4 +1,3 @@
-# shellcheck shell=bash disable=SC2154
 # JupyterLab in the job's environment.
 
 has_lab() { python3 -c 'import importlib.util as u; exit(not u.find_spec("jupyterlab"))'; }
@@ -15,6 +14,7 @@ install_lab() {
 
 # serve_lab PROGRAM
 serve_lab() {
+  check_arguments "$# == 1"
   has_lab || { echo "JupyterLab is not installed for $(type -P python3 || echo python3)" && exit 1; }
   open_service
   # The inherited one may be a login's, which doesn't exist on this node.

@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # How a job tells the user, and nobody else, what it serves.
 
 # Sets `service` to a private folder on the node, which goes with the job. An attempt that was killed

@@ -1,15 +1,12 @@
 """hpckit's own ssh_config, where a stable name for each cluster leads to its `ide` run."""
 
-from __future__ import annotations
-
 import os
 import re
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from hpckit import feedback, folders, shell
+from hpckit import atomic, feedback, folders, shell
 from hpckit.errors import HpckitError
 
 _HEADER = "# Written by `hpckit ide`, which replaces these entries.\n"
@@ -25,29 +22,29 @@ def name_of(cluster: str) -> str:
 
 def public_key() -> str:
     """Of a key that opens only these jobs."""
-    from cryptography.hazmat.primitives import serialization as forms
+    from cryptography.hazmat.primitives import serialization
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-    path = _keys() / "id_ed25519"
+    path = _key_folder() / "id_ed25519"
     if not path.exists():
-        new = Ed25519PrivateKey.generate()
-        _replace(path, new.private_bytes(forms.Encoding.PEM, forms.PrivateFormat.OpenSSH, forms.NoEncryption()))
+        form = serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH, serialization.NoEncryption()
+        atomic.write(path, Ed25519PrivateKey.generate().private_bytes(*form))
     try:
-        key = forms.load_ssh_private_key(path.read_bytes(), None)
+        key = serialization.load_ssh_private_key(path.read_bytes(), None)
     except (ValueError, TypeError):
         raise HpckitError(f"{path} is damaged", "delete it, and hpckit makes a new one") from None
-    return key.public_key().public_bytes(forms.Encoding.OpenSSH, forms.PublicFormat.OpenSSH).decode()
+    return key.public_key().public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH).decode()
 
 
 def write(cluster: str, run_id: str, user: str, host_key: str) -> str:
-    name, known = name_of(cluster), _keys() / f"{name_of(cluster)}.known_hosts"
+    name, known = name_of(cluster), _key_folder() / f"{name_of(cluster)}.known_hosts"
     if not re.fullmatch(r"\w[\w.@\\ $-]*", user) or not re.fullmatch(r"[\w-]+ [\w+/=]+", host_key):
         raise HpckitError(f"run {run_id} gave no usable user name and host key")
-    _replace(known, f"{name} {host_key}\n".encode())
+    atomic.write(known, f"{name} {host_key}\n".encode())
     options = {
         "User": _quoted(user),
         "ProxyCommand": _proxy_command(run_id),
-        "IdentityFile": _quoted(_keys() / "id_ed25519").replace("%", "%%"),
+        "IdentityFile": _quoted(_key_folder() / "id_ed25519").replace("%", "%%"),
         "IdentitiesOnly": "yes",
         "UserKnownHostsFile": _quoted(known).replace("%", "%%"),
         "HostKeyAlias": name,
@@ -79,7 +76,7 @@ def ensure_included() -> bool:
     if not feedback.confirm(f"Add `{include_line()}` to {path}?"):
         return False
     # At the top: further down it would count only for the Host block above it.
-    _replace(path.resolve(), f"{include_line()}\n\n".encode() + old)
+    atomic.write(path.resolve(), f"{include_line()}\n\n".encode() + old)
     return True
 
 
@@ -87,16 +84,16 @@ def _put(name: str, entry: str) -> None:
     path = config_file()
     entries = re.findall(r"\nHost .*\n(?:  .*\n)*", path.read_text(encoding="utf-8")) if path.exists() else []
     others = [each for each in entries if not each.startswith(f"\nHost {name}\n")]
-    _replace(path, "".join([_HEADER, *others, entry]).encode())
+    atomic.write(path, "".join([_HEADER, *others, entry]).encode())
 
 
 def _proxy_command(run_id: str) -> str:
-    words = [sys.executable, "-m", "hpckit", "ide", "--stdio", run_id]
+    argv = [sys.executable, "-m", "hpckit", "ide", "--stdio", run_id]
     if os.name != "posix":
-        return subprocess.list2cmdline(words).replace("%", "%%")
+        return subprocess.list2cmdline(argv).replace("%", "%%")
     # An editor that was started from the desktop lacks the shell's variables.
     kept = [f"{name}={os.environ[name]}" for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME") if os.environ.get(name)]
-    return shell.join(["env", *kept, *words] if kept else words).replace("%", "%%")
+    return shell.join(["env", *kept, *argv] if kept else argv).replace("%", "%%")
 
 
 def _quoted(value: str | Path) -> str:
@@ -104,12 +101,5 @@ def _quoted(value: str | Path) -> str:
     return '"' + text.replace('"', '\\"') + '"' if re.search(r"""[\s#'"]""", text) else text
 
 
-def _keys() -> Path:
+def _key_folder() -> Path:
     return folders.state() / "ide"
-
-
-def _replace(path: Path, data: bytes) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
-        file.write(data)
-    Path(file.name).replace(path)

@@ -4,8 +4,6 @@ It has no authentication, so it never runs on a cluster's node. This machine may
 answers only under a secret path.
 """
 
-from __future__ import annotations
-
 import importlib.util
 import re
 import secrets
@@ -18,9 +16,9 @@ from pathlib import Path
 
 from hpckit import backends, feedback, folders
 from hpckit.errors import HpckitError, InputError, UnreachableError
-from hpckit.interactive import allocation, browser, tunnel
-from hpckit.runs import index, polling
-from hpckit.runs.run import Run
+from hpckit.interactive import browser, tunnel
+from hpckit.runs import finding, index
+from hpckit.runs.run import Run, selection_of
 from hpckit.transfer.engine import Options
 
 
@@ -34,21 +32,17 @@ def command() -> list[str]:
 
 def latest() -> Run:
     """The latest run that isn't a notebook server or a shell."""
-    jobs = (record for record in index.select(limit=50) if allocation.LABEL not in record.labels)
-    return Run(next(jobs, None) or index.find(None))
+    jobs = (record for record in index.runs(limit=50) if not record.interactive)
+    return Run(finding.note_if_elsewhere(next(jobs, None) or index.find(None)))
 
 
 class Events:
     """The copies. They are kept in the cache, so a second look fetches only what has changed."""
 
     def __init__(self, runs: Sequence[Run]) -> None:
-        self._open = {_title(run): run for run in runs}
-        self.folders = {title: folders.cache() / "tensorboard" / title for title in self._open}
+        self.growing = {_title(run): run for run in runs}  # Those that may still write events.
+        self.folders = {title: folders.cache() / "tensorboard" / title for title in self.growing}
         self._offline = False
-
-    @property
-    def growing(self) -> bool:
-        return bool(self._open)
 
     @property
     def found(self) -> bool:
@@ -56,12 +50,12 @@ class Events:
 
     def update(self) -> None:
         try:
-            for title, run in list(self._open.items()):
+            for title, run in list(self.growing.items()):
                 # The state comes first, so that a run's last events are fetched after its end.
-                polling.poll(run._record.profile, [run._record], waiting=True)
+                selection_of(run).refresh(waiting=True)
                 self._fetch(run, self.folders[title])
                 if not run.state.active:
-                    del self._open[title]
+                    del self.growing[title]
         except UnreachableError as error:
             if not self.found:
                 raise
@@ -74,15 +68,15 @@ class Events:
     @staticmethod
     def _fetch(run: Run, folder: Path) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        backend = backends.connect(run._record.profile)
+        backend = backends.connect(selection_of(run).record.profile)
         with suppress(InputError):  # Nothing matches yet.
-            backend.fetch(run._record, run.jobs, ["*tfevents*"], folder, Options(yes=True, overwrite=True))
+            backend.fetch(selection_of(run).record, run.jobs, ["*tfevents*"], folder, Options(yes=True, overwrite=True))
 
 
-class Server:
+class TensorBoardServer:
     def __init__(self, program: list[str], events: Events, private: Path, port: int | None) -> None:
         # Not the usual 6006: Open MPI takes ports 6000 to 6009 for X displays, and waits for their answer.
-        with tunnel.listen(port, exactly=True) if port else tunnel.listen(0) as free:
+        with tunnel.listen(port or 0) as free:
             self._port = free.getsockname()[1]
         self._path, self._log = f"/{secrets.token_hex(16)}", private / "log"
         flags = {
@@ -95,13 +89,9 @@ class Server:
             "reload_multifile": "true",
         }
         (private / "flags").write_text("".join(f"--{name}={value}\n" for name, value in flags.items()))
+        argv = [*program, f"--flagfile={private / 'flags'}"]
         with self._log.open("wb") as log:
-            self._process = subprocess.Popen(
-                [*program, f"--flagfile={private / 'flags'}"],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
+            self._process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def await_address(self) -> str:
         browser.await_answer(self._port, f"{self._path}/data/environment", {}, self.check)
@@ -118,5 +108,5 @@ class Server:
 
 
 def _title(run: Run) -> str:
-    words = [run.name, run.id, run._step, run._point]
-    return re.sub(r"[^\w.-]", "_", "-".join(str(word) for word in words if word is not None), flags=re.ASCII)
+    parts = [run.name, run.id, selection_of(run).step, selection_of(run).point]
+    return re.sub(r"[^\w.-]", "_", "-".join(str(part) for part in parts if part is not None), flags=re.ASCII)

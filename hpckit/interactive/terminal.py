@@ -1,34 +1,38 @@
 """A terminal, or one command, inside a job."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
+from contextlib import closing
 
 from hpckit import schedulers, shell
 from hpckit.interactive import allocation
-from hpckit.interactive.allocation import Wish, in_environment
-from hpckit.interactive.visit import Visit
+from hpckit.interactive.allocation import InteractiveRequest, in_environment
+from hpckit.interactive.session import SERVICE, JobSession
 from hpckit.runs.run import Run
 
-
-def allocate(wish: Wish) -> Run:
-    return allocation.submit(allocation.plan(wish.read(), "shell", ("interactive/terminal.sh",), "hold"))
+_HOLD = shell.Program(SERVICE, "interactive/terminal.sh")
 
 
-def open_fresh(visit: Visit, words: Sequence[str], *, x11: bool, at_home: bool) -> int:
-    """As `open_in`, in a run from `allocate`, which ends when this shell does."""
-    visit.service()
-    prelude = 'sh -c "echo \\$PPID" >"$HPCKIT_RUN_DIR/service.$HPCKIT_ATTEMPT/guest"\n' + (
-        "cd || :\n" if at_home else ""
-    )
-    return open_in(visit, words, x11=x11, prelude=prelude)
+def open_fresh(request: InteractiveRequest, command: Sequence[str], *, x11: bool) -> int:
+    """As `open_in`, in a new allocation that ends when this shell does."""
+    prelude = 'sh -c "echo \\$PPID" >"$HPCKIT_RUN_DIR/service.$HPCKIT_ATTEMPT/guest"\n'
+    if not (request.file or any(key.partition(".")[0] == "inputs" for key in request.overrides)):
+        prelude += "cd || :\n"  # The job's own folder is empty.
+    run = allocation.submit(allocation.plan_service(request.resolve(), "shell", _HOLD, "hold"))
+    try:
+        return open_in(run, command, x11=x11, prelude=prelude)
+    finally:
+        run.cancel()
 
 
-def open_in(visit: Visit, words: Sequence[str], *, x11: bool, prelude: str = "") -> int:
-    """Run `words`, or the user's shell. As in `hpckit run`, a single word is shell text."""
-    step, profile = visit.step, visit.record.profile
-    argv = tuple(words) if len(words) > 1 else ("bash", "-c", *words) if words else ("bash",)
-    command = shell.join(argv) if words else '"${SHELL:-bash}"'
-    if step.environment.container and not schedulers.dialect(profile).runs_containers:
-        command = in_environment(step, profile, argv)
-    return visit.inside.terminal(f"{prelude}exec -- {command}", x11=x11)
+def open_in(run: Run, command: Sequence[str], *, x11: bool, prelude: str = "") -> int:
+    """Run `command`, or the user's shell. As in `hpckit run`, a single argument is shell text."""
+    with closing(JobSession(run)) as session:
+        session.wait_until_running()
+        if prelude:  # It writes to the service's folder.
+            session.service()
+        step, profile = session.step, session.record.profile
+        argv = tuple(command) if len(command) > 1 else ("bash", "-c", *command) if command else ("bash",)
+        text = shell.join(argv) if command else '"${SHELL:-bash}"'
+        if step.environment.container and not schedulers.dialect(profile.scheduler).runs_containers:
+            text = in_environment(step, profile, argv)
+        return session.transport.terminal(f"{prelude}exec -- {text}", x11=x11)

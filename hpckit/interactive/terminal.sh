@@ -1,5 +1,4 @@
-# shellcheck shell=bash disable=SC2154
-# Holds an allocation for one shell. It also ends if the laptop never comes, or never says goodbye.
+# Holds an allocation for one shell. It also ends if that shell never starts, or dies without cancelling the job.
 
 hold() {
   local guest
@@ -10,5 +9,5 @@ hold() {
     sleep 1
   done
   while kill -0 "$guest" 2>/dev/null; do sleep 1; done
-  sleep 5 # For the shell's last output and its status to get home.
+  sleep 5 # For the shell's last output and its status to reach the user.
 }

@@ -1,7 +1,5 @@
 """A port on this machine's loopback, whose connections are carried somewhere else."""
 
-from __future__ import annotations
-
 import socket
 import sys
 import threading
@@ -10,16 +8,16 @@ import zlib
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from hpckit import feedback
+from hpckit import feedback, threads
 from hpckit.errors import HpckitError, InputError, UnreachableError
 from hpckit.transports import Stream
 
 LOOPBACK = "127.0.0.1"
-_PATIENCE_SECONDS = 60  # How long a connection waits for the way to come back.
+_RECONNECT_SECONDS = 60  # How long a client waits for a lost connection to come back.
 
 
-def listen(port: int, *, exactly: bool = False) -> socket.socket:
-    """Listen on `port`, or on a free one if that is taken."""
+def listen(port: int) -> socket.socket:
+    """Port 0 stands for any free one."""
     server = socket.socket()
     # Elsewhere this option would also let us take a port that another program is using.
     server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, sys.platform == "linux")
@@ -28,26 +26,26 @@ def listen(port: int, *, exactly: bool = False) -> socket.socket:
         server.listen(128)
     except OSError as error:
         server.close()
-        if exactly or not port:
-            raise InputError(f"can't listen on port {port}: {error.strerror}", "leave out --port") from None
-        return listen(0)
+        raise InputError(f"can't listen on port {port}: {error.strerror}", "leave out --port") from None
     return server
 
 
 def listen_for(name: str) -> socket.socket:
     """A name gets the same port each time, if that is free. So an open tab still works when the user comes back."""
-    return listen(20000 + zlib.crc32(name.encode()) % 12000)
+    with suppress(InputError):
+        return listen(20000 + zlib.crc32(name.encode()) % 12000)
+    return listen(0)
 
 
 class Tunnel:
-    """Each connection asks `connect` anew, so the port outlives any broken link."""
+    """Each client asks `connect` anew, so the port outlives a lost connection to the cluster."""
 
     def __init__(self, server: socket.socket, connect: Callable[[], Stream]) -> None:
         self.port: int = server.getsockname()[1]
         self._server, self._connect = server, connect
-        self._complaint = ""
+        self._last_warning = ""
         self._closed = threading.Event()
-        threading.Thread(target=self._accept, daemon=True).start()
+        threads.start(self._accept)
 
     def close(self) -> None:
         self._closed.set()
@@ -62,27 +60,26 @@ class Tunnel:
             except OSError:  # Closed, or out of descriptors for now.
                 self._closed.wait(0.2)
             else:
-                threading.Thread(target=self._serve, args=(client,), daemon=True).start()
+                threads.start(self._serve, client)
 
     def _serve(self, client: socket.socket) -> None:
         with client:
             try:
-                far = self._open()
+                remote = self._open()
             except (HpckitError, OSError) as error:
-                if str(error) != self._complaint and not self._closed.is_set():
-                    self._complaint = str(error)
-                    feedback.warn(self._complaint)
+                if str(error) != self._last_warning and not self._closed.is_set():
+                    self._last_warning = str(error)
+                    feedback.warn(self._last_warning)
                 return
-            self._complaint = ""
-            with closing(far), suppress(OSError):
+            self._last_warning = ""
+            with closing(remote), suppress(OSError):
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                upward = threading.Thread(target=_copy, args=(client, far), daemon=True)
-                upward.start()
-                _copy(far, client)
+                upward = threads.start(_copy, client, remote)
+                _copy(remote, client)
                 upward.join()
 
     def _open(self) -> Stream:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _RECONNECT_SECONDS
         while True:
             try:
                 return self._connect()

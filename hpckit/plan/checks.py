@@ -1,7 +1,5 @@
 """What is wrong with a step on any cluster: keys that clash, or that would have no effect."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 
@@ -9,59 +7,59 @@ from hpckit.config import schema
 from hpckit.config.layers import RIVALS
 from hpckit.config.schema import Tree
 from hpckit.config.units import MAX_POINTS
-from hpckit.plan.steps import Objection, Step
+from hpckit.plan.steps import Problem, Step
 
 
-def objections(step: Step, tree: Tree) -> Iterator[Objection]:
+def problems(step: Step, tree: Tree) -> Iterator[Problem]:
     if not step.command:
-        yield Objection("command", "is missing", "add one, such as `command: python train.py`")
+        yield Problem("command", "is missing", "add one, such as `command: python train.py`")
     for first, second in RIVALS:
         # sbatch takes --ntasks with --ntasks-per-node.
         if first != "resources.tasks" and schema.find(tree, first) and schema.find(tree, second):
-            yield Objection(second, f"can't stand together with {first}", "keep one of the two")
+            yield Problem(second, f"can't stand together with {first}", "keep one of the two")
     if step.environment.install.requirements and step.environment.install.extras:
-        yield Objection("environment.install.extras", "a requirements file has no extras", "use `project: .`")
+        yield Problem("environment.install.extras", "a requirements file has no extras", "use `project: .`")
     if step.launcher_args and step.launcher == "none":
-        yield Objection("launcher_args", "there is no launcher to take them", "set launcher", warning=True)
+        yield Problem("launcher_args", "there is no launcher to take them", "set launcher", warning=True)
     if step.resources.gpu_type and not step.resources.total_gpus:
-        yield Objection("resources.gpu_type", "the job asks for no GPU", "set resources.gpus", warning=True)
+        yield Problem("resources.gpu_type", "the job asks for no GPU", "set resources.gpus", warning=True)
     for output in step.outputs:
         if output.startswith(("~", "$")) or ".." in output.split("/"):
-            yield Objection("outputs", f"{output} is outside the job's folder", "use `hpckit sync` for other places")
+            yield Problem("outputs", f"{output} is outside the job's folder", "use `hpckit sync` for other places")
     if tree.get("retry_pause") and not step.retries:
-        yield Objection("retry_pause", "has no effect without retries", warning=True)
+        yield Problem("retry_pause", "has no effect without retries", warning=True)
     if step.notify.email and not step.notify.when:
-        yield Objection("notify", "doesn't say when to send mail", "add `when: [end, fail]`")
+        yield Problem("notify", "doesn't say when to send mail", "add `when: [end, fail]`")
     for name in set(step.environment.secrets) & {*step.params, *step.environment.variables}:
-        yield Objection("environment.secrets", f"{name} is also given in the clear", "keep it as a secret only")
+        yield Problem("environment.secrets", f"{name} is also given in the clear", "keep it as a secret only")
     yield from _of_many_jobs(step, tree)
-    yield from _of_warning(step)
+    yield from _of_stop_notice(step)
 
 
-def _of_many_jobs(step: Step, tree: Tree) -> Iterator[Objection]:
+def _of_many_jobs(step: Step, tree: Tree) -> Iterator[Problem]:
     if step.points_per_job > 1 and not step.sweep:
-        yield Objection("points_per_job", "has no effect without a sweep", "add one, or delete this", warning=True)
+        yield Problem("points_per_job", "has no effect without a sweep", "add one, or delete this", warning=True)
     if step.max_parallel and not step.is_array and not tree.get("steps"):
-        yield Objection("max_parallel", "has no effect without a sweep or an array", warning=True)
+        yield Problem("max_parallel", "has no effect without a sweep or an array", warning=True)
     if not step.sweep:
         return
     if step.sweep.size > MAX_POINTS:
-        yield Objection("sweep", f"has more than the {MAX_POINTS:,} points that one run can hold", "use fewer values")
+        yield Problem("sweep", f"has more than the {MAX_POINTS:,} points that one run can hold", "use fewer values")
     for name in step.sweep.names:
         param = schema.find(tree, f"params.{name}")
         if param and param.where.source == "--set" and step.sweep.grid:
-            yield Objection(f"params.{name}", "the sweep sets it", f"use --set sweep.{name}=VALUE")
+            yield Problem(f"params.{name}", "the sweep sets it", f"use --set sweep.{name}=VALUE")
         if not param and any(name not in point for point in step.sweep.chosen):
-            yield Objection("sweep", f"some points have no {name}", "give it in each, or a default under params")
+            yield Problem("sweep", f"some points have no {name}", "give it in each, or a default under params")
 
 
-def _of_warning(step: Step) -> Iterator[Objection]:
+def _of_stop_notice(step: Step) -> Iterator[Problem]:
     time = step.resources.time
     for key in ("max_requeues", "stop_signal", "stop_notice"):
         if getattr(step, key) and not time:
-            yield Objection(key, "needs a time limit to count from", "set resources.time")
+            yield Problem(key, "needs a time limit to count from", "set resources.time")
     if time and step.stop_notice and step.stop_notice >= time:
-        yield Objection("stop_notice", f"{step.stop_notice} leaves nothing of the {time} limit", "shorten it")
+        yield Problem("stop_notice", f"{step.stop_notice} leaves nothing of the {time} limit", "shorten it")
 
 
 def unused_arguments(steps: Sequence[Step], args: Sequence[str]) -> Sequence[str]:

@@ -1,39 +1,40 @@
 """Merges a request's layers into steps, and refuses what the site can't honour."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from hpckit import shell
 from hpckit.config import layers, schema
-from hpckit.config.document import Where
-from hpckit.config.job import Overrides
+from hpckit.config.job import JobSettings
 from hpckit.config.profile import Profile
 from hpckit.config.request import Request
 from hpckit.config.schema import Problems, Section, Tree
+from hpckit.config.schema.yaml_reader import Where
 from hpckit.errors import InputError
-from hpckit.plan import checks, sizing
-from hpckit.plan.steps import ONLY_STEP, Objection, Plan, Step
+from hpckit.plan import checks, directives, sizing
+from hpckit.plan.steps import ONLY_STEP, Plan, Problem, Step
 
 _STEP = Section(Step)
-_WHOLE = Section(Overrides)
+_WHOLE = Section(JobSettings)
 
 
-def make_plan(request: Request, site_objections: Callable[[Step, Profile], Iterable[Objection]]) -> Plan:
-    """`site_objections` says what the site's scheduler has against a step."""
+def make_plan(
+    request: Request, site_problems: Callable[[Step, Profile], Iterable[Problem]], reader: directives.DirectiveReader
+) -> Plan:
+    """`site_problems` says what the site's scheduler has against a step, and `reader` what its directives ask for."""
     profile = request.profile
     site_setup = schema.find(profile.defaults, "environment.setup")
     defaults = schema.merge(profile.defaults, {"environment": {"setup": None}} if site_setup else {})
     stack = [request.layers[0], defaults, *request.layers[1:]]
     top = layers.stack(stack)
-    whole: Overrides = _WHOLE.build(top)
+    whole: JobSettings = _WHOLE.build(top)
     name, declared = whole.name or "job", whole.steps
 
     problems, warnings = Problems(), Problems()
     steps: dict[str, Step] = {}
     for step_name in declared or [ONLY_STEP]:
-        tree = layers.stack(part for layer in stack for part in (layer, _entry(layer, step_name)))
+        parts = [part for layer in stack for part in (layer, _entry(layer, step_name))]
+        tree = layers.stack(parts)
         step: Step = replace(
             _STEP.build(tree),
             name=step_name,
@@ -41,12 +42,13 @@ def make_plan(request: Request, site_objections: Callable[[Step, Profile], Itera
             args=request.args,
             site_setup=(*profile.setup, *(site_setup.value if site_setup else ())),
         )
-        objections = list(checks.objections(step, tree))
-        if not any(objection.key == "sweep" for objection in objections):  # Else it may be too large to count.
-            resources, excesses = sizing.size(step, profile)
+        step, directed, clashes = directives.settle(step, tree, parts, profile, reader)
+        found = [*checks.problems(step, tree), *clashes]
+        if not any(problem.key == "sweep" for problem in found):  # Else it may be too large to count.
+            resources, excesses = sizing.size(step, profile, directed)
             step = replace(step, resources=resources, points_per_job=step.points_per_job if step.sweep else 1)
-            objections += [*excesses, *site_objections(step, profile), *_unknown_needs(step, list(declared))]
-        for key, problem, fix, warning in objections:
+            found += [*excesses, *site_problems(step, profile), *_unknown_needs(step, list(declared))]
+        for key, problem, fix, warning in found:
             value = schema.find(tree, key)
             where = value.where if value else Where(request.source)
             own = declared and (not value or schema.find(declared[step_name], key) == value)
@@ -65,12 +67,11 @@ def _entry(layer: Tree, step: str) -> Tree:
     return (layer.get("steps") or {}).get(step) or {}
 
 
-def _unknown_needs(step: Step, names: list[str]) -> Iterator[Objection]:
+def _unknown_needs(step: Step, names: list[str]) -> Iterator[Problem]:
     for need in step.needs:
         if need not in names:
-            guess = schema.nearest(need, names)
-            fix = f"did you mean {guess}?" if guess else f"the steps are {', '.join(names)}"
-            yield Objection("needs", f"there is no step called {need}", fix)
+            fix = schema.did_you_mean(need, names) or f"the steps are {', '.join(names)}"
+            yield Problem("needs", f"there is no step called {need}", fix)
 
 
 def _in_order(steps: dict[str, Step], trees: dict[str, Tree]) -> tuple[Step, ...]:
@@ -79,8 +80,8 @@ def _in_order(steps: dict[str, Step], trees: dict[str, Tree]) -> tuple[Step, ...
     import graphlib
 
     try:
-        order = graphlib.TopologicalSorter({name: step.needs for name, step in steps.items()}).static_order()
-        return tuple(steps[name] for name in order)
+        names = graphlib.TopologicalSorter({name: step.needs for name, step in steps.items()}).static_order()
+        return tuple(steps[name] for name in names)
     except graphlib.CycleError as error:
         cycle = error.args[1][::-1]
         where = trees[cycle[0]]["needs"].where
@@ -95,6 +96,5 @@ def _check_job_count(steps: Iterable[Step], request: Request) -> None:
     swept = [len(step.points) for step in steps if step.sweep]
     room = most - sum(step.job_count for step in steps if not step.sweep) - max(len(swept) - 1, 0)
     fix = f"set `points_per_job: {-(-sum(swept) // room)}`" if swept and room > 0 else "split it into several runs"
-    raise InputError(
-        f"{request.source}: {count:,} jobs are more than the {most} that {request.profile.name} takes", fix
-    )
+    problem = f"{count:,} jobs are more than the {most} that {request.profile.name} takes"
+    raise InputError(f"{request.source}: {problem}", fix)

@@ -1,30 +1,49 @@
 """Works out the resources that a job leaves open, and holds them against the site's partitions."""
 
-from __future__ import annotations
-
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from hpckit.config.job import Resources
 from hpckit.config.profile import Partition, Profile
-from hpckit.plan.steps import Objection, Step
+from hpckit.plan.steps import Problem, Step
+
+# Programs by which a command reaches other nodes itself.
+_STARTS_RANKS = re.compile(r"(?i)(?<![\w.-])(srun|mpirun|mpiexec|horovodrun|jsrun|blaunch|pdsh)\b|NODELIST|_HOSTS\b")
 
 
-def size(step: Step, profile: Profile) -> tuple[Resources, list[Objection]]:
-    """The step's resources in a partition that they fit, or what stands in the way."""
+def size(step: Step, profile: Profile, directed: set[str]) -> tuple[Resources, list[Problem]]:
+    """The step's resources in a partition that they fit, or what stands in the way.
+
+    The `directed` ones come from directives. Those are the scheduler's to judge, so they cause warnings at most.
+    """
     asked = step.resources
-    if asked.total_gpus and not asked.gpu_type:
-        asked = replace(asked, gpu_type=profile.default_gpu_type)
-        step = replace(step, resources=asked)
+    if asked.total_gpus and not asked.gpu_type and "gpu_type" not in directed:
+        step = replace(step, resources=replace(asked, gpu_type=profile.default_gpu_type))
+    resources, problems = _fit(step, profile)
+    if directed:
+        keyed = Resources(**{name: value for name, value in vars(step.resources).items() if name not in directed})
+        alone, own = _fit(replace(step, resources=keyed), profile)
+        problems = [each if own else each._replace(warning=True) for each in problems]
+        if step.launcher not in ("mpi", "horovod", "torchrun") and not (asked.nodes or alone.nodes):
+            resources = replace(resources, nodes=None)
+    if (resources.nodes or 1) > 1 and not asked.nodes and asked.gpus and _is_one_program(step):
+        problem = f"{asked.gpus} GPUs take {resources.nodes} nodes, and the command runs only on the first"
+        problems.append(Problem("resources.gpus", problem, "set a launcher, or ask for fewer", warning=True))
+    return resources, problems
+
+
+def _fit(step: Step, profile: Profile) -> tuple[Resources, list[Problem]]:
+    asked = step.resources
     if asked.partition or not any(partition.auto for partition in profile.partitions.values()):
         named = [name for name in (asked.partition or "").split(",") if name in profile.partitions]
-        tries = [_try(step, name, profile.partitions[name]) for name in named] or [_try(step, "", Partition())]
+        tries = [_try(step, profile, name, profile.partitions.get(name, Partition())) for name in named or [""]]
     else:
         tries = []
         for name, partition in _candidates(asked, profile):
-            resources, objections = _try(step, name, partition)
-            tries.append((replace(resources, partition=name), objections))
-    return min(tries, key=lambda attempt: bool(attempt[1]))
+            resources, problems = _try(step, profile, name, partition)
+            tries.append((replace(resources, partition=name), problems))
+    return min(tries, key=lambda tried: bool(tried[1]))
 
 
 def _candidates(asked: Resources, profile: Profile) -> list[tuple[str, Partition]]:
@@ -35,40 +54,55 @@ def _candidates(asked: Resources, profile: Profile) -> list[tuple[str, Partition
     return sorted(partitions, key=lambda pair: bool(pair[1].gpus_per_node) != bool(asked.total_gpus))
 
 
-def _try(step: Step, name: str, partition: Partition) -> tuple[Resources, list[Objection]]:
-    resources = _complete(step.resources, step.launcher, partition)
-    return resources, [*_contradictions(resources), *_excesses(resources, f"partition {name}", partition)]
+def _try(step: Step, profile: Profile, name: str, partition: Partition) -> tuple[Resources, list[Problem]]:
+    resources = _complete(step, partition)
+    return resources, [*_contradictions(resources), *_excesses(resources, f"partition {name}", partition, profile)]
 
 
-def _complete(asked: Resources, launcher: str, partition: Partition) -> Resources:
-    nodes = asked.nodes
+def _is_one_program(step: Step) -> bool:
+    """Whether nothing shows that the job would use a second node."""
+    asked = step.resources
+    several = asked.total_tasks > 1 or re.search(r"[,\[]", asked.nodelist or "")
+    text = "\n".join([*step.environment.setup, str(step.command)])
+    return step.launcher == "none" and not several and not _STARTS_RANKS.search(text)
+
+
+def _complete(step: Step, partition: Partition) -> Resources:
+    asked, launcher, nodes = step.resources, step.launcher, step.resources.nodes
     if not nodes and asked.tasks and asked.tasks_per_node:
         nodes = -(-asked.tasks // asked.tasks_per_node)
-    if not nodes and asked.gpus and (partition.gpus_per_node or 0) > 0:
-        nodes = -(-asked.gpus // (partition.gpus_per_node or 1))
+    if not nodes and asked.gpus and asked.gpus_per_node:
+        nodes = -(-asked.gpus // asked.gpus_per_node)
+    if not nodes and asked.gpus and partition.gpus_per_node:
+        nodes = -(-asked.gpus // partition.gpus_per_node)
     if not nodes and launcher != "none" and (asked.total_gpus or launcher == "torchrun"):
         nodes = 1  # Ranks pick their GPU by local rank, so the scheduler mustn't scatter them.
+    if not nodes and (asked.gpus or 0) > 1 and _is_one_program(step):
+        nodes = 1  # It sees only its own node's GPUs, and the scheduler would take them wherever they are free.
     resources = replace(asked, nodes=nodes)
     if launcher in ("mpi", "horovod") and resources.total_gpus and not (asked.tasks or asked.tasks_per_node):
         return replace(resources, tasks_per_node=resources.node_gpus)
     return resources
 
 
-def _contradictions(resources: Resources) -> Iterator[Objection]:
+def _contradictions(resources: Resources) -> Iterator[Problem]:
     nodes, tasks = resources.nodes or 1, resources.tasks
     if resources.gpus and resources.gpus % nodes:
-        yield Objection(
-            "resources.gpus",
-            f"{resources.gpus} GPUs don't divide evenly over {nodes} nodes",
-            "set nodes and gpus_per_node",
-        )
+        problem = f"{resources.gpus} GPUs don't divide evenly over {nodes} nodes"
+        yield Problem("resources.gpus", problem, "set nodes and gpus_per_node")
     if tasks and tasks < nodes:
-        yield Objection("resources.tasks", f"{tasks} tasks can't use {nodes} nodes", "did you mean tasks_per_node?")
+        yield Problem("resources.tasks", f"{tasks} tasks can't use {nodes} nodes", "did you mean tasks_per_node?")
     if tasks and resources.tasks_per_node and tasks > resources.tasks_per_node * nodes:
-        yield Objection("resources.tasks", "is more than nodes times tasks_per_node", "keep one of the two")
+        yield Problem("resources.tasks", "is more than nodes times tasks_per_node", "keep one of the two")
 
 
-def _excesses(resources: Resources, where: str, partition: Partition) -> Iterator[Objection]:
+def _is_among(model: str, partition: Partition, profile: Profile) -> bool:
+    """The job and the partition may each use the site's name, or the one that `gpu_types` gives it."""
+    names = {profile.gpu_name(each).lower() for each in partition.gpu_type}
+    return profile.gpu_name(model).lower() in names
+
+
+def _excesses(resources: Resources, where: str, partition: Partition, profile: Profile) -> Iterator[Problem]:
     gpus = resources.node_gpus
     # Tasks that name no node count may spread over several.
     spread = resources.tasks and not resources.nodes and not gpus
@@ -78,18 +112,17 @@ def _excesses(resources: Resources, where: str, partition: Partition) -> Iterato
     cpus_key = "cpus_per_task" if resources.cpus_per_task else "tasks" if resources.tasks else "tasks_per_node"
     gpus_key = "gpus" if resources.gpus else "gpus_per_node"
 
-    def excess(key: str, asked: object, most: object, unit: str = "") -> Objection:
+    def excess(key: str, asked: object, most: object, unit: str = "") -> Problem:
         problem = f"{asked}{unit} is more than the {most} that {where} allows"
-        return Objection(f"resources.{key}", problem, f"ask for at most {most}{unit}, or name another partition")
+        return Problem(f"resources.{key}", problem, f"ask for at most {most}{unit}, or name another partition")
 
     if gpus and partition.gpus_per_node == 0:
-        yield Objection(f"resources.{gpus_key}", f"{where} has no GPUs", "name a partition that has")
+        yield Problem(f"resources.{gpus_key}", f"{where} has no GPUs", "name a partition that has")
     elif partition.gpus_per_node and gpus > partition.gpus_per_node:
         yield excess(gpus_key, gpus, partition.gpus_per_node, " GPUs on a node")
-    models = [model.lower() for model in partition.gpu_type]
-    if gpus and resources.gpu_type and models and resources.gpu_type.lower() not in models:
+    if gpus and resources.gpu_type and partition.gpu_type and not _is_among(resources.gpu_type, partition, profile):
         has = " and ".join(partition.gpu_type)
-        yield Objection("resources.gpu_type", f"{where} has {has}, not {resources.gpu_type}", "ask for what it has")
+        yield Problem("resources.gpu_type", f"{where} has {has}, not {resources.gpu_type}", "ask for what it has")
     if partition.max_nodes and (resources.nodes or 1) > partition.max_nodes:
         yield excess("nodes", resources.nodes, partition.max_nodes, " nodes")
     if partition.max_time and resources.time and resources.time > partition.max_time:

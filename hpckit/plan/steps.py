@@ -1,7 +1,5 @@
 """A plan, and the steps in it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,10 +11,13 @@ from hpckit.config.request import Request
 ONLY_STEP = "main"  # The step of a job that has no `steps`.
 
 
-class Objection(NamedTuple):
-    """Why a step can't run as written. A `warning` is shown, and doesn't stop it."""
+class Problem(NamedTuple):
+    """One reason why a step can't run as written. A `warning` is shown, and doesn't stop it.
 
-    key: str  # Dotted, such as resources.time. It gives the file and line.
+    A check knows only the key. The planner finds its file and line, and adds the message to a `schema.Problems`.
+    """
+
+    key: str  # Dotted, such as resources.time.
     problem: str
     fix: str | None = None
     warning: bool = False

@@ -1,18 +1,15 @@
 """Decides what `hpckit clean` may free."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from hpckit import backends
-from hpckit.backends import outputs
-from hpckit.backends.cleaning import Stock, WorkFolder
+from hpckit.backends.files import outputs
+from hpckit.backends.files.cleanup import Inventory, WorkFolder
 from hpckit.config.profile import Profile
-from hpckit.errors import HpckitError
 from hpckit.records import Record
-from hpckit.runs import index, polling
+from hpckit.runs import index, polling, sharing
 from hpckit.states import State
 from hpckit.transfer.listing import Listing
 
@@ -22,7 +19,7 @@ class Item(NamedTuple):
     size: int
     age: float  # Seconds since it was last used.
     run: Record | None
-    unfetched: Listing
+    unfetched: Listing | None  # None if that can't be told.
 
 
 class Cleanup:
@@ -33,39 +30,44 @@ class Cleanup:
         self.held: dict[str, str] = {}  # Why runs that were asked for have to stay, by id.
         self._folders: dict[str | None, WorkFolder] = {}
         self._offered: dict[str | None, set[str]] = {}
+        self._shown: dict[str, Listing | None] = {}  # Each run's outputs that were listed as never fetched.
         self._backend = backends.connect(profile)
-        self.strays = {} if run_ids else self._backend.strays()  # Machines that outlive their jobs, and why.
-        self.has_folders = True
-        try:
-            self._backend.transport()
-        except HpckitError:  # There is no shell.
-            if run_ids:
-                raise
-            self.has_folders = False
+        self._machines = None if run_ids else self._backend.machines
+        self.orphaned_vms = self._machines.orphaned_vms() if self._machines else {}
+        self.has_folders = bool(self._backend.require_shell() if run_ids else self._backend.shell)
 
     def look(self) -> list[Item]:
         items = []
-        for node, (folder, stock, free) in self._survey().items():
-            sizes = folder.sizes(free, stock)
+        for node, (folder, inventory, free) in self._survey().items():
+            sizes = folder.sizes(free, inventory)
             unfetched = folder.never_fetched([run for run in free.values() if run])
             self._offered[node] = set(free)
+            self._shown |= unfetched
             for path, run in free.items():
-                age = _age(run) if run else stock.ages[path]
+                age = _age(run) if run else inventory.ages[path]
                 items.append(Item(path, sizes[path], age, run, unfetched[run.id] if run else {}))
         return items
 
     def free(self) -> set[str]:
         """Delete what `look` found, and is still free: the user may have taken a while to agree."""
         gone = set()
-        for name in self.strays.keys() & self._backend.strays().keys() if self.strays else ():
-            self._backend.remove_stray(name)
-        for node, (folder, stock, free) in self._survey().items():
+        if self._machines and self.orphaned_vms:
+            for name in self.orphaned_vms.keys() & self._machines.orphaned_vms().keys():
+                self._machines.remove(name)
+        for node, (folder, inventory, free) in self._survey().items():
             chosen = {path: run for path, run in free.items() if path in self._offered.get(node, ())}
-            deleted = folder.delete(chosen, stock)
+            for run_id, now in folder.never_fetched([run for run in chosen.values() if run]).items():
+                shown = self._shown[run_id]
+                if shown is not None and (now is None or not now.items() <= shown.items()):
+                    self.held[run_id] = "its files have changed since they were listed"
+                    for path in (f"runs/{run_id}", *inventory.needed_by([f"runs/{run_id}"])):
+                        chosen.pop(path, None)
+            deleted = folder.delete(chosen, inventory)
             runs = [run for path, run in chosen.items() if run and path in deleted]
             index.remove(*(run.id for run in runs))
             for run in runs:
                 outputs.forget(run)
+                sharing.forget(run)
             gone |= deleted
         return gone
 
@@ -73,34 +75,35 @@ class Cleanup:
         for folder in self._folders.values():
             folder.close()
 
-    def _survey(self) -> dict[str | None, tuple[WorkFolder, Stock, dict[str, Record | None]]]:
+    def _survey(self) -> dict[str | None, tuple[WorkFolder, Inventory, dict[str, Record | None]]]:
         """For each machine, what may go. The cluster is asked, so another laptop's runs count too."""
         if not self.has_folders:
             return {}
-        records = index.select("address = ?", self.profile.address)
-        records += polling.poll(self.profile, records, discover=True)
-        examples = {record.node: record for record in records if not record.stale}
+        records = polling.poll(self.profile, index.runs(cluster=self.profile), discover=True)
+        run_by_node = {record.node: record for record in records if not record.stale}
         found = {}
-        for node in list(examples) or [None]:
+        for node in list(run_by_node) or [None]:
             if node not in self._folders:
-                self._folders[node] = WorkFolder(self._backend.transport(examples.get(node)), self.profile)
-            stock = self._folders[node].stock()
-            found[node] = self._folders[node], stock, self._choose(stock, records, node)
+                self._folders[node] = WorkFolder(self._backend.transport(run_by_node.get(node)), self.profile)
+            inventory = self._folders[node].stock()
+            found[node] = self._folders[node], inventory, self._choose(inventory, records, node)
         return found
 
-    def _choose(self, stock: Stock, records: Sequence[Record], node: str | None) -> dict[str, Record | None]:
+    def _choose(self, inventory: Inventory, records: Sequence[Record], node: str | None) -> dict[str, Record | None]:
         known = {f"runs/{record.id}": record for record in records}
         # Some backends make a run's folder only when it starts, and until then nothing shows what it needs.
         for path, run in known.items():
-            is_queued = run.settled and all(job.state is State.PENDING for job in run.jobs)
-            if is_queued and run.node == node and path not in stock.submissions:
+            is_queued = run.submit_resolved and all(job.state is State.PENDING for job in run.jobs)
+            if is_queued and run.node == node and path not in inventory.submissions:
                 why = f"run {run.id} has yet to start, and may need its files"
                 self.held |= dict.fromkeys(self._run_ids, why) or {run.id: "it has yet to start, so all else stays too"}
                 return {}
         # A run that is still arriving, or whose records can't be read, may be anything.
-        busy = dict.fromkeys(stock.submissions.keys() - known.keys(), "it is being submitted")
-        busy |= {path: why for path, run in known.items() if (why := _why_busy(run, stock.submissions.get(path, 0)))}
-        needed = stock.needed_by(busy)
+        busy = dict.fromkeys(inventory.submissions.keys() - known.keys(), "it is being submitted")
+        busy |= {
+            path: why for path, run in known.items() if (why := _why_busy(run, inventory.submissions.get(path, 0)))
+        }
+        needed = inventory.needed_by(busy)
         runs: dict[str, Record | None] = {}
         for path, record in known.items():
             if record.node != node or not (record.id in self._run_ids if self._run_ids else _age(record) >= self._age):
@@ -112,9 +115,9 @@ class Cleanup:
             else:
                 runs[path] = record
         # A finished run that stays may yet be resumed, so its inputs and its environment stay too.
-        kept = stock.needed_by(stock.submissions.keys() - runs.keys()).keys() | stock.under_way
-        released = stock.needed_by(runs) if self._run_ids else stock.ages
-        stored = [path for path, age in stock.ages.items() if path in released and age >= self._age]
+        kept = inventory.needed_by(inventory.submissions.keys() - runs.keys()).keys() | inventory.under_way
+        released = inventory.needed_by(runs) if self._run_ids else inventory.ages
+        stored = [path for path, age in inventory.ages.items() if path in released and age >= self._age]
         return runs | dict.fromkeys(path for path in stored if path not in kept)
 
 

@@ -1,25 +1,24 @@
 """Answers `hpckit why`: gathers what is known of a run's jobs, and has it diagnosed."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from hpckit import backends, schedulers
+from hpckit import backends, feedback
 from hpckit.config.job import Resources
-from hpckit.config.units import roughly
 from hpckit.diagnosis import efficiency, failures, rules
 from hpckit.diagnosis.rules import Finding
 from hpckit.errors import HpckitError, InputError
-from hpckit.plan.planner import make_plan
+from hpckit.formatting import roughly
 from hpckit.records import Job, Record
-from hpckit.runs import again, watching
+from hpckit.runs import resubmitting, waiting
+from hpckit.runs.selection import Selection
 from hpckit.schedulers.accounting import Details
 from hpckit.states import State
 
 _LOG_BYTES = 256 << 10
 _MOST_JOBS = 5
-_STARTS = {"by itself": "", "after help": "it won't start until someone acts", "never": "it can never start as it is"}
+_NO_ESTIMATE = "the scheduler has no estimate of its start"
+_STARTS = {"after help": "it won't start until someone acts", "never": "it can never start as it is"}
 
 
 @dataclass(frozen=True)
@@ -35,28 +34,33 @@ class Explanation:
     def __str__(self) -> str:
         others = f" (and {len(self.alike)} more like it)" if self.alike else ""
         lines = [*(f"| {line}" for line in self.evidence), *self.facts, *filter(None, [self.fix])]
-        return "\n  ".join([f"{self.part} {self.state}{others}{f': {self.cause}' if self.cause else ''}", *lines])
+        head = f"{self.part} {self.state}{others}{f': {self.cause}' if self.cause else ''}"
+        return feedback.harmless("\n  ".join([head, *lines]))
 
 
-def explain(record: Record, jobs: Sequence[Job]) -> list[Explanation]:
+def explain(selection: Selection) -> list[Explanation]:
     """One job for each way in which they went wrong or wait. If none did, the longest of each step."""
-    wrong = [job for job in jobs if job.state not in (State.COMPLETED, State.RUNNING)]
+    record, jobs = selection.record, selection.jobs
+    wrong = [job for job in jobs if _is_wrong(job)]
     groups: dict[object, list[Job]] = {}
     for job in wrong or sorted(jobs, key=lambda job: (job.started or 0) - (job.ended or 0)):
-        # What a failure took down with it is one matter.
+        # The steps that a failure kept from starting make one group.
         step = job.step if job.started or job.state.active else None
         groups.setdefault((step, job.state, job.exit_code, job.reason), []).append(job)
     chosen = sorted(groups.values(), key=lambda group: not group[0].started)[:_MOST_JOBS]
-    asked = resources_of(record)
-    return [_explain(record, job, asked.get(job.step, Resources()), others) for job, *others in chosen]
+    requested = resources_of(record)
+    return [_explain(record, job, requested.get(job.step, Resources()), others) for job, *others in chosen]
+
+
+def _is_wrong(job: Job) -> bool:
+    return bool(job.reason) if job.state is State.COMPLETED else job.state is not State.RUNNING
 
 
 def resources_of(record: Record) -> dict[str, Resources]:
     try:
-        plan = make_plan(again.stored_request(record), schedulers.dialect(record.profile).objections)
+        return {step.name: step.resources for step in resubmitting.stored_plan(record).steps}
     except InputError:  # It was submitted from another machine, with another profile.
         return {}
-    return {step.name: step.resources for step in plan.steps}
 
 
 def _explain(record: Record, job: Job, resources: Resources, others: Sequence[Job]) -> Explanation:
@@ -65,14 +69,13 @@ def _explain(record: Record, job: Job, resources: Resources, others: Sequence[Jo
     part, *alike = (
         f"{record.id}/{record.part_name(each)}" if len(record.jobs) > 1 else record.id for each in (job, *others)
     )
+    scheduler = record.profile.scheduler
     facts: list[str] = []
     if job.state is State.PENDING:
-        found = rules.first("waiting", [job.reason], record.id) or Finding(job.reason, starts="")
+        found = rules.first(scheduler, "waiting", [job.reason], record.id) or Finding(job.reason, starts="")
         if found.starts == "by itself":
             wait = _details(record, job).starts_in
-            facts = [
-                "the scheduler has no estimate of its start" if wait is None else f"it may start in {roughly(wait)}"
-            ]
+            facts = [_NO_ESTIMATE if wait is None else f"it may start in {roughly(wait)}"]
         elif found.starts:
             facts = [_STARTS[found.starts]]
         found = found._replace(evidence=tuple(filter(None, found.evidence)))
@@ -81,26 +84,27 @@ def _explain(record: Record, job: Job, resources: Resources, others: Sequence[Jo
     elif job.state is State.COMPLETED:
         use = efficiency.measure(job, resources, _details(record, job), backend.read_notes(record, job))
         facts = efficiency.describe(use) if use else []
-        advice = efficiency.tighter(use, resources) if use else {}
+        # The samples of a job that was killed for its memory have missed the peak.
+        advice = efficiency.tighter(use, resources) if use and not job.reason else {}
         keys = ", ".join(f"{key}: {value}" for key, value in advice.items())
-        found = Finding("", f"a tighter request starts sooner: resources: {{{keys}}}" if advice else "")
+        found = Finding(job.reason, f"a tighter request starts sooner: resources: {{{keys}}}" if advice else "")
     else:
         try:
-            log = watching.read_tail(record, job, _LOG_BYTES) if job.started else ""
-            notes = "\n".join(
-                line for line in backend.read_notes(record, job).split("\n") if not line.startswith("hpckit: ")
-            )
+            log = waiting.read_tail(record, job, _LOG_BYTES) if job.started else ""
+            lines = backend.read_notes(record, job).split("\n")
+            notes = "\n".join(line for line in lines if not line.startswith("hpckit: "))
         except HpckitError:
             if job.state is not State.UNKNOWN:
                 raise
             log = notes = ""  # Its folder is gone.
-        found = failures.explain(failures.Death(record.id, part, job, resources, setting, log, notes))
+        found = failures.explain(failures.Failure(scheduler, record.id, part, job, resources, setting, log, notes))
     return Explanation(part, job.state, found.cause, found.fix, found.evidence, facts, alike)
 
 
 def _details(record: Record, job: Job) -> Details:
-    place = record.places().get(job.key)
-    if not (place and job.scheduler_id) or (place.shared and job.started):  # Then the figures are of several points.
+    slot = record.array_slots().get(job.key)
+    if not (slot and job.scheduler_id) or (slot.packed and job.started):  # Then the figures are of several points.
         return Details()
-    index = place.slot if place.in_array else None
-    return backends.connect(record.profile).accounting().details(job.scheduler_id, index, place.tag)
+    index = slot.array_index if slot.in_array else None
+    accounting = backends.connect(record.profile).accounting
+    return accounting.details(job.scheduler_id, index, slot.tag) if accounting else Details()

@@ -1,6 +1,4 @@
-"""This machine's list of runs, in SQLite. The cluster holds the truth, and can rebuild it."""
-
-from __future__ import annotations
+"""This machine's list of runs and its locks, in SQLite. The cluster holds the truth, and can rebuild the list."""
 
 import json
 import sqlite3
@@ -10,8 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from hpckit import folders
+from hpckit.config import clusters
+from hpckit.config.profile import Profile, same_cluster
 from hpckit.errors import HpckitError, InputError
-from hpckit.records import Job, Record
+from hpckit.records import Job, Record, split_keys
+from hpckit.runtime import protocol
 from hpckit.states import State
 
 FORMAT = 1
@@ -28,6 +29,7 @@ _TABLES = (
     f"PRAGMA user_version = {FORMAT}",
 )
 _COLUMNS = "run, submissions, profile, dir, settled, jobs, checked"
+_ON_CLUSTER = "address IN (SELECT address FROM runs GROUP BY address HAVING same_cluster(address, ?))"
 
 
 def put(*records: Record) -> None:
@@ -35,7 +37,7 @@ def put(*records: Record) -> None:
         db.executemany(
             "INSERT OR REPLACE INTO runs VALUES (:id, :name, :created, :address, :profile, :run, :submissions,"
             " :revision, :dir, :settled, :active, :jobs, :scheduler_ids, :checked)",
-            (_identity(record) | _progress(record) for record in records),
+            map(_row, records),
         )
 
 
@@ -44,11 +46,21 @@ def update(changed: Sequence[Record], unchanged: Sequence[Record] = ()) -> None:
     with _transaction(write=True) as db:
         db.executemany(
             "UPDATE runs SET submissions = :submissions, revision = :revision, dir = :dir, settled = :settled,"
-            " active = :active, jobs = :jobs, scheduler_ids = :scheduler_ids, checked = :checked"
+            " active = :active, jobs = :jobs, scheduler_ids = :scheduler_ids, checked = :checked,"
+            " run = CASE WHEN revision < :revision THEN :run ELSE run END"  # Else the stored labels may be newer.
             " WHERE id = :id AND revision <= :revision",
-            map(_progress, changed),
+            map(_row, changed),
         )
         db.executemany("UPDATE runs SET checked = ? WHERE id = ?", ((r.checked, r.id) for r in unchanged))
+
+
+def follow_profile(profile: Profile) -> None:
+    """The cluster has answered at this address, so its runs that remember another one use this profile from now on."""
+    with _transaction(write=True) as db:
+        db.execute(
+            f"UPDATE runs SET profile = ?, address = ? WHERE address != ? AND {_ON_CLUSTER}",
+            (clusters.freeze(profile), *[profile.address] * 3),
+        )
 
 
 def remove(*run_ids: str) -> None:
@@ -56,16 +68,28 @@ def remove(*run_ids: str) -> None:
         db.executemany("DELETE FROM runs WHERE id = ?", ((run_id,) for run_id in run_ids))
 
 
-def select(condition: str = "1", *values: object, limit: int = -1) -> list[Record]:
-    """The runs for which an SQL condition holds, the newest first."""
-    with _transaction() as db:
-        query = f"SELECT {_COLUMNS} FROM runs WHERE {condition} ORDER BY created DESC LIMIT {limit}"
-        return [_record(*row) for row in db.execute(query, values)]
+def runs(
+    *,
+    cluster: Profile | None = None,
+    name: str | None = None,
+    active: bool | None = None,
+    checked_after: float | None = None,
+    limit: int | None = None,
+) -> list[Record]:
+    """The runs that match all that is given, the newest first."""
+    address = cluster.address if cluster else None
+    wanted = {_ON_CLUSTER: address, "name = ?": name, "active = ?": active, "checked > ?": checked_after}
+    given = {condition: value for condition, value in wanted.items() if value is not None}
+    return _select(" AND ".join(given) or "1", *given.values(), limit=limit)
 
 
-def ids(address: str) -> set[str]:
+def get(run_id: str) -> Record | None:
+    return next(iter(_select("id = ?", run_id)), None)
+
+
+def ids(cluster: Profile) -> set[str]:
     with _transaction() as db:
-        return {row[0] for row in db.execute("SELECT id FROM runs WHERE address = ?", (address,))}
+        return {row[0] for row in db.execute(f"SELECT id FROM runs WHERE {_ON_CLUSTER}", (cluster.address,))}
 
 
 def names(limit: int) -> list[tuple[str, str]]:
@@ -79,13 +103,13 @@ def find(reference: str | None) -> Record:
     if reference == "":  # An unset "$ID" in a script must not stand for whichever run is the latest.
         raise InputError("an empty word names no run", "give its id or name, or leave it out for the latest")
     if reference is None:
-        for record in select(limit=1):
+        for record in runs(limit=1):
             return record
         raise InputError("there are no runs yet", "submit one, or find a cluster's with: hpckit status --cluster NAME")
     for condition in ("id = ?", "name = ?", "instr(scheduler_ids, ' ' || ? || ' ')"):
-        for record in select(condition, reference, limit=1):
+        for record in _select(condition, reference, limit=1):
             return record
-    found = select("substr(id, 1, ?) = ?", len(reference), reference, limit=4)
+    found = _select("substr(id, 1, ?) = ?", len(reference), reference, limit=4)
     if len(found) > 1:
         raise InputError(f"{reference} could be {' or '.join(record.id for record in found)}", "give more of the id")
     if not found:
@@ -95,13 +119,14 @@ def find(reference: str | None) -> Record:
 
 
 @contextmanager
-def submitting(run_id: str) -> Iterator[bool]:
-    """Hold the run's lock, if it is free. SQLite's lock works on every system, and ends with its process."""
-    path = _folder() / f"{run_id}.lock"
-    with _explained(path), closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as lock:
+def lock(name: str) -> Iterator[bool]:
+    """Hold this machine's lock of this name, and give whether it was free. A submit holds that of its run's id."""
+    # SQLite's lock works on every system, and ends with its process.
+    path = folders.state() / f"{name}.lock"
+    with _open_database(path, timeout=0) as db:
         try:
-            lock.execute("PRAGMA journal_mode = OFF")
-            lock.execute("BEGIN EXCLUSIVE")
+            db.execute("PRAGMA journal_mode = OFF")
+            db.execute("BEGIN EXCLUSIVE")
         except sqlite3.OperationalError:
             yield False
             return
@@ -112,51 +137,69 @@ def submitting(run_id: str) -> Iterator[bool]:
                 path.unlink()
 
 
-def _identity(record: Record) -> dict[str, Any]:
-    own = {"name": record.name, "created": record.created, "address": record.profile.address}
-    return own | {"profile": record.frozen_profile, "run": json.dumps(record.to_json())}
+@contextmanager
+def _open_database(path: Path, *, timeout: float) -> Iterator[sqlite3.Connection]:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        with closing(sqlite3.connect(path, timeout=timeout, isolation_level=None)) as db:
+            yield db
+    except sqlite3.OperationalError as error:
+        raise HpckitError(f"can't use {path}: {error}", "check that its disk has room and can be written") from None
+    except sqlite3.DatabaseError as error:
+        fix = "move it away; `hpckit status --cluster NAME` then finds each cluster's runs again"
+        raise HpckitError(f"{path} is damaged, and is left as it is: {error}", fix) from None
 
 
-def _progress(record: Record) -> dict[str, Any]:
-    scheduler_ids = {job.scheduler_id.partition(";")[0] for job in record.jobs if job.scheduler_id}
+def _select(condition: str, *values: object, limit: int | None = None) -> list[Record]:
+    with _transaction() as db:
+        query = f"SELECT {_COLUMNS} FROM runs WHERE {condition} ORDER BY created DESC LIMIT ?"
+        return [_record(*row) for row in db.execute(query, (*values, -1 if limit is None else limit))]
+
+
+def _row(record: Record) -> dict[str, Any]:
+    scheduler_ids = {protocol.job_number(job.scheduler_id) for job in record.jobs if job.scheduler_id}
     return {
         "id": record.id,
+        "name": record.name,
+        "created": record.created,
+        "address": record.profile.address,
+        "profile": record.frozen_profile,
+        "run": json.dumps(record.to_json()),
         "submissions": json.dumps([submission.to_json() for submission in record.submissions]),
         "revision": record.submissions[-1].number,
         "dir": record.dir,
-        "settled": record.settled,
+        "settled": record.submit_resolved,
         "active": record.active,
-        "jobs": json.dumps([vars(job) for job in record.jobs]),
+        "jobs": json.dumps([{**vars(job), **record.unread_of_jobs.get(job.key, {})} for job in record.jobs]),
         "scheduler_ids": f" {' '.join(scheduler_ids)} ",
         "checked": record.checked,
     }
 
 
-def _record(run: str, submissions: str, profile: str, folder: str, settled: int, jobs: str, checked: float) -> Record:
+def _record(run: str, submissions: str, profile: str, folder: str, resolved: int, jobs: str, checked: float) -> Record:
     try:
-        known = [Job(**job | {"state": State(job["state"])}) for job in json.loads(jobs)]
-        local = {
-            "frozen_profile": profile,
-            "dir": folder,
-            "settled": bool(settled),
-            "jobs": known,
-            "checked": checked,
-        }
-        return Record.from_json(json.loads(run), json.loads(submissions), **local)
+        parts = (split_keys(job, Job.__dataclass_fields__) for job in json.loads(jobs))
+        read = [(Job(state=State(known.pop("state")), **known), unread) for known, unread in parts]
+        return Record.from_json(
+            json.loads(run),
+            json.loads(submissions),
+            frozen_profile=profile,
+            dir=folder,
+            submit_resolved=bool(resolved),
+            jobs=[job for job, _ in read],
+            unread_of_jobs={job.key: unread for job, unread in read if unread},
+            checked=checked,
+        )
     except (ValueError, LookupError, TypeError) as error:
         raise sqlite3.DatabaseError(f"a record can't be read: {error}") from None
 
 
-def _folder() -> Path:
-    folders.state().mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folders.state()
-
-
 @contextmanager
 def _transaction(*, write: bool = False) -> Iterator[sqlite3.Connection]:
-    path = _folder() / "runs.sqlite"
+    path = folders.state() / "runs.sqlite"
     # No write-ahead log: on a login node this file may be on NFS.
-    with _explained(path), closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as db:
+    with _open_database(path, timeout=60) as db:
+        db.create_function("same_cluster", 2, same_cluster)
         db.execute("PRAGMA synchronous = NORMAL")
         version = db.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT:
@@ -167,14 +210,3 @@ def _transaction(*, write: bool = False) -> Iterator[sqlite3.Connection]:
                 db.execute(statement)
         yield db
         db.execute("COMMIT")
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.OperationalError as error:
-        raise HpckitError(f"can't use {path}: {error}", "check that its disk has room and can be written") from None
-    except sqlite3.DatabaseError as error:
-        fix = "move it away; `hpckit status --cluster NAME` then finds each cluster's runs again"
-        raise HpckitError(f"{path} is damaged, and is left as it is: {error}", fix) from None

@@ -1,89 +1,105 @@
 """Brings runs up to date: one question to each cluster, and all clusters at once."""
 
-from __future__ import annotations
-
-import threading
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 
-from hpckit import backends, feedback
+from hpckit import backends, feedback, registry, threads
 from hpckit.config.profile import Profile
-from hpckit.config.units import roughly
-from hpckit.errors import HpckitError
+from hpckit.errors import HpckitError, UnreachableError
+from hpckit.formatting import roughly
 from hpckit.records import Record
 from hpckit.runs import index
+from hpckit.states import State
+
+_RESUME_SECONDS = 7 * 24 * 3600
+
+
+def changeable(records: Sequence[Record], *, connected: bool) -> list[Record]:
+    """Those whose states may have changed, as they do when another machine resumes a run.
+
+    Unless the cluster is `connected` to anyway, an ended run is worth a login only while it is recent.
+    """
+    busy = {record.profile.address for record in records if _is_undecided(record)}
+
+    def may_be_resumed(record: Record) -> bool:
+        undone = any(job.state is not State.COMPLETED for job in record.jobs)
+        if connected or record.profile.address in busy:
+            return undone or len(record.steps) > 1
+        return undone and time.time() - record.submissions[-1].created < _RESUME_SECONDS
+
+    return [record for record in records if _is_undecided(record) or may_be_resumed(record)]
 
 
 def poll(profile: Profile, records: Sequence[Record], *, discover: bool = False, waiting: bool = False) -> list[Record]:
-    """Update one cluster's records in place and in the index. With `discover`, also return its other runs."""
+    """One cluster's records as they are now, which the index gets too. With `discover`, its other runs follow."""
     with ExitStack() as locks:
-        ready = [record for record in records if record.settled or _take_over(record, locks)]
+        ready = list(filter(None, (each if each.submit_resolved else _take_over(each, locks) for each in records)))
         if not ready and not discover:
-            return []
-        before = [(record.active, record.settled, record.jobs, record.submissions) for record in ready]
-        for record in ready:
-            record.stale = False
+            return list(records)
         backend = backends.connect(profile)
-        found = backend.poll(ready, known=index.ids(profile.address) if discover else None, waiting=waiting)
+        polled = backend.poll(ready, known=index.ids(profile) if discover else None, waiting=waiting)
+        answers = {record.id: replace(record, checked=time.time(), stale=False) for record in polled}
+        latest = {record.id: record for record in records} | {old.id: replace(old, stale=True) for old in ready}
+        discovered = [record for record in answers.values() if record.id not in latest]
         changed: list[Record] = []
         unchanged: list[Record] = []
-        now = time.time()
-        for record, (was_active, *old) in zip(ready, before, strict=True):
-            if record.stale:  # Its node didn't answer, though others did.
-                continue
-            record.checked = now
-            (unchanged if old == [record.settled, record.jobs, record.submissions] else changed).append(record)
-            if was_active and not record.active and any(each.has_secrets for each in record.submissions):
-                backend.forget_secrets(record)
+        for old, new in ((old, answers[old.id]) for old in ready if old.id in answers):
+            (unchanged if _progress(old) == _progress(new) else changed).append(new)
+            if old.active and not new.active and any(each.has_secrets for each in new.submissions):
+                backend.forget_secrets(new)
         if changed or not waiting:
             index.update(changed, unchanged)
-    for record in found:
-        record.checked = now
-    if found:
-        index.put(*found)
-    return found
+    if discovered:
+        index.put(*discovered)
+    return list((latest | answers).values())
 
 
-def poll_all(records: Sequence[Record]) -> None:
+def poll_all(records: Sequence[Record]) -> list[Record]:
     """Poll runs wherever they are. Those on a cluster that doesn't answer keep their last known states."""
+
+    def poll_group(group: list[Record]) -> list[Record]:
+        try:
+            return poll(max(group, key=lambda record: record.created).profile, group)
+        except HpckitError as error:
+            # How a run ended stays true, so its cluster's outage fails no command.
+            return [each if _is_undecided(each) else replace(each, stale=False) for each in last_known(group, error)]
+
+    return [record for group in threads.fan_out(poll_group, by_machine(records)) for record in group]
+
+
+def poll_if_possible(record: Record) -> Record:
+    try:
+        return poll(record.profile, [record])[0]
+    except HpckitError as error:
+        if isinstance(error, UnreachableError) or not registry.find(record.profile.scheduler):
+            return last_known([record], error)[0]
+        raise
+
+
+def last_known(records: Sequence[Record], error: HpckitError) -> list[Record]:
+    """Warns that their cluster couldn't be asked. A missing plug-in is no outage, and so fails no command."""
+    profile, age = records[0].profile, time.time() - min(record.checked or record.created for record in records)
+    feedback.warn(f"{profile.name}'s states are as of {roughly(age)} ago: {error}")
+    return [replace(record, stale=bool(registry.find(profile.scheduler))) for record in records]
+
+
+def by_machine(records: Iterable[Record]) -> list[list[Record]]:
     groups: dict[tuple[str, str | None], list[Record]] = {}
     for record in records:
         groups.setdefault((record.profile.address, record.node), []).append(record)
-    crashes: list[BaseException] = []
-
-    def work(group: list[Record]) -> None:
-        try:
-            poll(max(group, key=lambda record: record.created).profile, group)
-        except HpckitError as error:
-            warn_of_stale(group, error)
-        except Exception as error:
-            crashes.append(error)
-
-    # Daemons, so that Ctrl-C needn't wait for a cluster that doesn't answer.
-    threads = [threading.Thread(target=work, args=(group,), daemon=True) for group in list(groups.values())[1:]]
-    for thread in threads:
-        thread.start()
-    for group in list(groups.values())[:1]:
-        work(group)
-    for thread in threads:
-        thread.join()
-    if crashes:
-        raise crashes[0]
+    return list(groups.values())
 
 
-def warn_of_stale(records: Sequence[Record], error: HpckitError) -> None:
-    age = roughly(time.time() - min(record.checked or record.created for record in records))
-    feedback.warn(f"{records[0].profile.name}'s states are as of {age} ago: {error}")
-    for record in records:
-        record.stale = True
+def _progress(record: Record) -> tuple[object, ...]:
+    return record.submit_resolved, record.jobs, record.submissions
 
 
-def _take_over(record: Record, locks: ExitStack) -> bool:
-    """Whether the command that was submitting this run is gone. It may have finished, so read the run again."""
-    if not locks.enter_context(index.submitting(record.id)):
-        return False
-    with suppress(HpckitError):
-        vars(record).update(vars(index.find(record.id)))
-        return True
-    return False
+def _is_undecided(record: Record) -> bool:
+    return record.active or any(job.state is State.UNKNOWN for job in record.jobs)
+
+
+def _take_over(record: Record, locks: ExitStack) -> Record | None:
+    """The run, if the command that was submitting it is gone. That may have finished, so it is read again."""
+    return index.get(record.id) if locks.enter_context(index.lock(record.id)) else None

@@ -1,48 +1,46 @@
 """Makes a run from a plan, and submits it exactly once."""
 
-from __future__ import annotations
-
 import os
+import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from hpckit import backends, feedback
-from hpckit.backends import batches
-from hpckit.backends.base import Order, Origin, UnsureError
+from hpckit.backends.base import EarlierCode, SubmitRequest, UnsureError
+from hpckit.backends.files import sharing
+from hpckit.backends.staging import batches
 from hpckit.config import clusters, schema
-from hpckit.config.document import Where
-from hpckit.config.job import OVERRIDES
 from hpckit.config.units import format_indices
 from hpckit.errors import HpckitError, InputError, UnreachableError
 from hpckit.plan.steps import Plan, Step
 from hpckit.records import Job, Record, StepRecord, Submission, new_id
-from hpckit.runs import index, polling
+from hpckit.runs import finding, index, polling, unused_params
 from hpckit.states import State
-from hpckit.transfer.snapshot import Snapshot
+from hpckit.transfer.code.snapshot import Snapshot
 
 
 def start(
     plan: Plan,
     *,
     after: Sequence[Record] = (),
-    origin: Origin | None = None,
+    earlier_code: EarlierCode | None = None,
     labels: Mapping[str, str] | None = None,
     yes: bool = False,
 ) -> Record:
-    """Submit a new run. With `origin`, its code is that submission's and not this machine's."""
+    """Submit a new run. With `earlier_code`, its code is that submission's and not this machine's."""
     plan, secrets = prepare(plan, plan.steps)
-    code = origin or snapshot(plan)
+    code = earlier_code or snapshot(plan)
+    if not earlier_code:
+        unused_params.warn_of_sweeps(plan)
     awaited = still_active(after, plan)
-    record = Record(new_id(), plan.name, time.time(), list(map(describe, plan.steps)), labels=dict(labels or {}))
-    record.frozen_profile = clusters.freeze(plan.profile)
     # Frozen code, needed runs and their files are all on the machine that ran them.
-    inputs = [source[4:].partition("/")[0] for source in plan.inputs.values() if source.startswith("run:")]
-    related = [*awaited, *([origin.run] if origin else []), *map(index.find, inputs)]
-    record.node = backends.connect(plan.profile).choose_node(plan, related)
-    send(Order(record, plan, code, secrets, awaited, yes=yes), record.fresh_jobs())
-    return record
+    related = [*awaited, *([earlier_code.run] if earlier_code else []), *_input_runs(plan)]
+    node = backends.connect(plan.profile).choose_node(plan, related)
+    record = Record(new_id(), plan.name, time.time(), list(map(describe, plan.steps)), node=node, labels=labels or {})
+    record = replace(record, frozen_profile=clusters.freeze(plan.profile), jobs=record.fresh_jobs())
+    return send(SubmitRequest(record, plan, code, secrets, awaited, yes=yes), record.jobs)
 
 
 def prepare(plan: Plan, steps: Sequence[Step]) -> tuple[Plan, dict[str, str]]:
@@ -64,13 +62,13 @@ def snapshot(plan: Plan) -> Snapshot | None:
         return None
     if not Path(code.root).is_dir():
         raise InputError(f"{plan.request.source}: code: there is no folder {code.root}", "or write `code: false`")
-    # An input goes by its own way, once for all runs.
-    sources = [Path(source[6:]) for source in plan.inputs.values() if source.startswith("local:")]
-    inside = [f"/{path.relative_to(code.root).as_posix()}" for path in sources if Path(code.root) in path.parents]
-    return Snapshot.take(
+    # An input is uploaded apart from the code, once for all runs.
+    uploads = [Path(source.removeprefix("local:")) for source in plan.inputs.values() if source.startswith("local:")]
+    inside = [f"/{path.relative_to(code.root).as_posix()}" for path in uploads if Path(code.root) in path.parents]
+    return Snapshot(
         Path(code.root),
         include=code.include,
-        exclude=[*code.exclude, *(_literal(path) for path in inside)],
+        exclude=[*code.exclude, *(re.sub(r"[][*?\\ ]", r"\\\g<0>", path) for path in inside)],
         max_bytes=code.max_size.bytes,
         destination=plan.profile.address,
     )
@@ -82,72 +80,69 @@ def describe(step: Step) -> StepRecord:
     return StepRecord(step.name, list(step.needs), list(step.outputs), format_indices(step.array), grid, chosen)
 
 
-def send(order: Order, jobs: Sequence[Job]) -> None:
-    """Submit these jobs of the order's run, as its next submission."""
-    record = order.record
-    earlier = replace(record)
-    with index.submitting(record.id) as locked:
+def send(request: SubmitRequest, jobs: Sequence[Job]) -> Record:
+    """Submit these jobs of the request's run, as its next submission."""
+    request = replace(request, active_sources=_check_input_runs(request))
+    if isinstance(request.code, Snapshot):
+        sharing.warn_of_output_folders(request.plan.steps, request.code.files)
+    earlier = request.record
+    intent: Record | None = None
+
+    def record_intent(labelled: Record) -> None:
+        nonlocal intent
+        index.put(unresolved := replace(labelled, submit_resolved=False))
+        intent = unresolved
+
+    def roll_back() -> None:
+        if intent:
+            index.put(earlier) if earlier.submissions else index.remove(earlier.id)
+
+    with index.lock(earlier.id) as locked:
         if not locked:
-            raise HpckitError(f"another command is submitting {record.id} just now")
-        fresh = {job.key: Job(step=job.step, point=job.point, params=job.params, attempt=job.attempt) for job in jobs}
-        record.submissions = [*record.submissions, _submission(order, jobs)]
-        record.jobs = [fresh.get(job.key, job) for job in record.jobs or jobs]
-        recorded = False
-
-        def record_intent() -> None:
-            nonlocal recorded
-            record.settled = False
-            index.put(record)
-            recorded = True
-
-        def roll_back() -> None:
-            vars(record).update(vars(earlier))
-            if recorded:
-                index.put(record) if record.submissions else index.remove(record.id)
-
+            raise HpckitError(f"another command is submitting {earlier.id} just now")
+        record = earlier.with_submissions([*earlier.submissions, _submission(request, jobs)])
+        backend = backends.connect(request.plan.profile)
         try:
-            backends.connect(order.plan.profile).submit(replace(order, record_intent=record_intent))
-        except (UnreachableError, UnsureError) as error:
-            if not recorded or not (isinstance(error, UnsureError) or error.maybe_sent):
+            record = backend.submit(replace(request, record=record, record_intent=record_intent))
+        except HpckitError as error:
+            if not (intent and error.maybe_sent):
                 roll_back()
                 raise
-            if not _was_queued(record, error):
-                roll_back() if len(record.submissions) == 1 else index.put(record)
+            record, was_queued = _after_lost_reply(intent, error)
+            if not was_queued:
+                index.put(record) if earlier.submissions else roll_back()
                 raise UnreachableError(error.problem, "nothing was queued, so it is safe to try again") from None
-        except HpckitError:
-            roll_back()
-            raise
-        record.settled, record.checked = True, time.time()
+        record = replace(record, submit_resolved=True, checked=time.time())
         index.put(record)
+    return record
 
 
-def _was_queued(record: Record, error: HpckitError) -> bool:
-    """The reply was lost. Look for the job, and never send it again."""
+def _after_lost_reply(record: Record, error: HpckitError) -> tuple[Record, bool]:
+    """Look for the job, and never send it again. Gives the polled record, and whether the job was queued."""
     unsure = UnsureError(error.problem, f"the job may be queued: check with `hpckit status {record.id}` first")
     try:
-        backend = backends.connect(record.profile)
         for pause in (0, 1, 2, 4):  # The submit command may still be at work.
             time.sleep(pause)
-            backend.poll([record])
-            places, number = record.places(), record.submissions[-1].number
-            own = [job for job in record.jobs if job.key in places and places[job.key].submission == number]
+            (record,) = backends.connect(record.profile).poll([record])
+            slots, number = record.array_slots(), record.submissions[-1].number
+            own = [job for job in record.jobs if job.key in slots and slots[job.key].submission == number]
             if not own:
-                return False
-            if record.settled and all(job.scheduler_id for job in own):
+                return record, False
+            if record.submit_resolved and all(job.scheduler_id for job in own):
                 feedback.note("The reply was lost, but the job is queued.")
-                return True
+                return record, True
     except HpckitError:
         raise unsure from None
     index.put(record)
     raise unsure
 
 
-def _submission(order: Order, jobs: Sequence[Job]) -> Submission:
-    plan, code, past = order.plan, order.code, order.record.submissions
+def _submission(request: SubmitRequest, jobs: Sequence[Job]) -> Submission:
+    plan, code, past = request.plan, request.code, request.record.submissions
     points: dict[str, list[int]] = {step.name: [] for step in plan.steps}
     for job in jobs:
         points[job.step].append(job.point or 0)
-    if isinstance(code, Origin):
+    if isinstance(code, EarlierCode):
         source = next(each for each in code.run.submissions if each.number == code.number)
         digest, commit = source.code, source.git_commit
     else:
@@ -160,9 +155,28 @@ def _submission(order: Order, jobs: Sequence[Job]) -> Submission:
         args=list(plan.request.args),
         code=digest,
         git_commit=commit,
-        has_secrets=bool(order.secrets),
-        after=[run.id for run in order.after],
+        has_secrets=bool(request.secrets),
+        after=[run.id for run in request.after],
     )
+
+
+def _input_runs(plan: Plan) -> list[Record]:
+    ids = {source[4:].partition("/")[0] for source in plan.inputs.values() if source.startswith("run:")}
+    return list(filter(None, map(index.get, sorted(ids))))
+
+
+def _check_input_runs(request: SubmitRequest) -> list[str]:
+    """Warns of those whose files may be unfinished, and gives the ids of those that may still write."""
+    # Even one that had ended may have been resumed from another machine.
+    runs = polling.poll(request.plan.profile, _input_runs(request.plan))
+    awaited = {run.id for run in request.after}
+    for run in runs if not request.inputs_in_place else ():
+        what = f"inputs: run {run.id} ({run.name})"
+        if run.active and run.id not in awaited:
+            feedback.warn(f"{what} is still active, so its files are taken as they are now; --after {run.id} waits")
+        elif not run.active and any(job.state is not State.COMPLETED for job in run.jobs):
+            feedback.warn(f"{what} didn't complete, so its files may be unfinished")
+    return [run.id for run in runs if run.active]
 
 
 def _with_pinned_inputs(plan: Plan) -> Plan:
@@ -172,21 +186,17 @@ def _with_pinned_inputs(plan: Plan) -> Plan:
         if source.startswith("run:"):
             reference, _, path = source.removeprefix("run:").partition("/")
             try:
-                pinned[name] = f"run:{_on_the_same_cluster(index.find(reference), plan).id}/{path}"
+                pinned[name] = f"run:{_on_the_same_cluster(finding.find(reference), plan).id}/{path}"
             except InputError as error:
                 raise InputError(f"{plan.request.source}: inputs.{name}: {error.problem}", error.fix) from None
     if not pinned:
         return plan
-    layer = schema.load(OVERRIDES, {"inputs": pinned}, Where(plan.request.source))
-    return replace(
-        plan, inputs=plan.inputs | pinned, request=replace(plan.request, layers=(*plan.request.layers, layer))
-    )
+    return replace(plan, inputs=plan.inputs | pinned, request=plan.request.with_layer({"inputs": pinned}))
 
 
 def still_active(runs: Sequence[Record], plan: Plan) -> list[Record]:
     """Those of the runs that a new job has yet to wait for. One that went wrong is an error."""
-    if runs:
-        polling.poll(plan.profile, [_on_the_same_cluster(run, plan) for run in runs])
+    runs = polling.poll(plan.profile, [_on_the_same_cluster(run, plan) for run in runs])
     for run in runs:
         if wrong := next((job for job in run.jobs if not job.state.active and job.state is not State.COMPLETED), None):
             raise HpckitError(f"run {run.id} is {wrong.state}, so nothing after it would ever start", "resume it first")
@@ -194,10 +204,6 @@ def still_active(runs: Sequence[Record], plan: Plan) -> list[Record]:
 
 
 def _on_the_same_cluster(run: Record, plan: Plan) -> Record:
-    if run.profile.address != plan.profile.address:
+    if not run.profile.same_cluster(plan.profile):
         raise InputError(f"run {run.id} is on {run.profile.name}, not on {plan.profile.name}")
     return run
-
-
-def _literal(pattern: str) -> str:
-    return "".join(f"\\{character}" if character in "*?[]\\ " else character for character in pattern)

@@ -1,7 +1,5 @@
 """Copies files between this machine and a cluster that is named by its profile."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,15 +11,15 @@ from hpckit.config.profile import Profile
 from hpckit.errors import InputError
 from hpckit.records import Record
 from hpckit.transfer import sync
+from hpckit.transfer.code.git import Scope
+from hpckit.transfer.code.project import Project
 from hpckit.transfer.engine import Options, Outcome
-from hpckit.transfer.git import Scope
 from hpckit.transfer.listing import WINDOWS
-from hpckit.transfer.project import Project
-from hpckit.transfer.remote import Remote
+from hpckit.transfer.remote import RemoteFiles
 
 _MIRROR_ASKS_ABOVE = 2**30
-# As in scp, a colon before any slash marks the far side. A profile may also be given by its path.
-_FAR = re.compile(r"([^/:]*|[^:]*\.ya?ml):(.*)", re.DOTALL)
+# As in scp, a colon before any slash marks a path on a cluster. A profile may also be given by its path.
+_REMOTE_PATH = re.compile(r"([^/:]*|[^:]*\.ya?ml):(.*)", re.DOTALL)
 
 
 def copy(paths: Sequence[str], cluster: str | None, options: Options) -> Outcome:
@@ -39,10 +37,10 @@ def copy(paths: Sequence[str], cluster: str | None, options: Options) -> Outcome
         raise InputError("exactly one side must be on a cluster", "write that side as CLUSTER:PATH")
     name = dest_cluster or source_cluster
     profile = clusters.load(name or cluster)
-    if name and cluster and clusters.load(cluster).address != profile.address:
+    if name and cluster and not clusters.load(cluster).same_cluster(profile):
         raise InputError(f"--cluster {cluster} and {name}: name two clusters", "leave out --cluster")
     if source_cluster is None:
-        backends.connect(profile).check_lasting(dest)
+        backends.connect(profile).require_shell().check_persistent(dest)
     with _remote(profile) as remote:
         move = sync.upload if source_cluster is None else sync.download
         return move(remote, [path for _, path in sources], dest, options)
@@ -76,12 +74,12 @@ def mirror_to(profile: Profile, root: Path, options: Options, record: Record | N
         return sync.mirror(remote, Project(root), mirror_folder(profile, root), options)
 
 
-def _remote(profile: Profile, record: Record | None = None, library: str = "") -> Remote:
+def _remote(profile: Profile, record: Record | None = None, setup: str = "") -> RemoteFiles:
     transport = backends.connect(profile).transport(record, bulk=True)
     transport.warm_up()
-    return Remote(transport, profile.name, library=library)
+    return RemoteFiles(transport, profile.name, setup=setup)
 
 
 def _split(path: str) -> tuple[str | None, str]:
-    far = None if WINDOWS and Path(path).drive else _FAR.fullmatch(path)
-    return (far[1], far[2]) if far else (None, path)
+    match = None if WINDOWS and Path(path).drive else _REMOTE_PATH.fullmatch(path)
+    return (match[1], match[2]) if match else (None, path)

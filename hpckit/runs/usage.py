@@ -1,10 +1,7 @@
 """Adds up core-hours and GPU-hours."""
 
-from __future__ import annotations
-
 import getpass
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,13 +13,14 @@ from hpckit.schedulers.accounting import Charge
 
 def totals(profile: Profile, account: str | None, seconds: int) -> list[dict[str, Any]]:
     """For each account and user, over the last `seconds`, the heaviest first."""
-    charges = backends.connect(profile).accounting().charges(account, seconds)
+    accounting = backends.connect(profile).accounting
+    charges = accounting.charges(account, seconds) if accounting else None
     if charges is None:
         feedback.note(f"hpckit can't read {profile.name}'s accounting, so this counts your hpckit runs' last attempts.")
         charges = [charge for charge in _of_own_runs(profile, seconds) if account in (None, charge.account)]
-    groups: dict[tuple[str, str], list[Charge]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[Charge]] = {}
     for charge in charges:
-        groups[charge.account, charge.user].append(charge)
+        groups.setdefault((charge.account, charge.user), []).append(charge)
     rows: list[dict[str, Any]] = [
         {
             "account": name,
@@ -37,14 +35,14 @@ def totals(profile: Profile, account: str | None, seconds: int) -> list[dict[str
 
 
 def _of_own_runs(profile: Profile, seconds: int) -> Iterator[Charge]:
-    polling.poll(profile, index.select("address = ? AND active", profile.address), discover=True)
+    polling.poll(profile, index.runs(cluster=profile, active=True), discover=True)
     now, user = time.time(), profile.ssh.user or getpass.getuser()
     since = now - seconds
-    for record in index.select("address = ? AND checked > ?", profile.address, since):
-        asked = explaining.resources_of(record)
+    for record in index.runs(cluster=profile, checked_after=since):
+        requested = explaining.resources_of(record)
         for job in record.jobs:
             end = job.ended or (now if job.state.active else 0)
-            if job.started and end >= since and (resources := asked.get(job.step)):
+            if job.started and end >= since and (resources := requested.get(job.step)):
                 held = end - max(job.started, since)
                 cores = resources.total_tasks * (resources.cpus_per_task or 1)
                 yield Charge(resources.account or "", user, held * cores, held * resources.total_gpus)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from importlib import import_module
+from typing import TYPE_CHECKING
 
-from hpckit.config.profile import Profile
-from hpckit.schedulers.base import Dialect
+from hpckit import registry
+
+if TYPE_CHECKING:
+    from hpckit.schedulers.base import Dialect
 
 
-def dialect(profile: Profile) -> Dialect:
-    found: Dialect = import_module(f"hpckit.schedulers.{profile.scheduler}").DIALECT
+def dialect(name: str) -> Dialect:
+    entry = registry.get(name)
+    found: Dialect = entry.load("dialect").DIALECT(entry)
     return found

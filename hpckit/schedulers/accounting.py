@@ -1,11 +1,7 @@
-"""What a scheduler can tell beyond a job's state. Each that can has `<name>_accounting.ACCOUNTING`."""
-
-from __future__ import annotations
+"""What a scheduler can tell beyond a job's state. Its accounting.py has a subclass as `ACCOUNTING`."""
 
 from collections.abc import Callable
 from typing import NamedTuple
-
-from hpckit.errors import HpckitError
 
 
 class Details(NamedTuple):
@@ -38,15 +34,10 @@ class Queued(NamedTuple):
 
 
 class Accounting:
-    """This one tells nothing."""
+    """A subclass overrides what its scheduler can tell."""
 
-    def __init__(self, cluster: str, ask: Callable[[str], bytes] | None = None) -> None:
-        self.cluster = cluster
-        self._ask = ask
-
-    def ask(self, script: str) -> str:
-        assert self._ask is not None
-        return self._ask(script).decode(errors="replace")
+    def __init__(self, cluster: str, ask: Callable[[str], str]) -> None:
+        self.cluster, self.ask = cluster, ask
 
     def details(self, job_id: str, index: int | None, tag: str) -> Details:
         return Details()
@@ -55,5 +46,5 @@ class Accounting:
         """One for each job in the last `seconds`: the user's own, or all of an account's. None: not known."""
         return None
 
-    def queue(self, account: str | None) -> list[Queued]:
-        raise HpckitError(f"{self.cluster} has no queue of its own to show", "see `hpckit status` and `hpckit gpus`")
+    def queue(self, account: str | None) -> list[Queued] | None:
+        return None

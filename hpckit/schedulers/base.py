@@ -1,76 +1,116 @@
 """What hpckit needs to know of a scheduler. Text in, values out: nothing here touches a cluster."""
 
-from __future__ import annotations
-
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, cast
 
+from hpckit import feedback, registry, shell
+from hpckit.config import schema
+from hpckit.config.job import LAUNCHERS
 from hpckit.config.profile import Profile
-from hpckit.plan.steps import Objection, Step
+from hpckit.errors import InputError
+from hpckit.plan.directives import Claim
+from hpckit.plan.steps import Problem, Step
 from hpckit.states import State
-
-# Keys that a scheduler refuses unless it says that it honours them.
-_SPECIAL = {
-    "resources.shm_size": "only Determined sets a container's shared memory",
-    "resources.machine_type": "only Compute Engine has machine types",
-    "resources.spot": "only Compute Engine has Spot VMs",
-    "keep_alive": "only Compute Engine has a VM to keep",
-}
-# What a command can count on under one scheduler only.
-_OWN_WORDS = {
-    "slurm": r"\$\{?SLURM_\w+|(?<![\w./-])srun(?= )",
-    "lsf": r"\$\{?(?:LSB_\w+|LS_SUBCWD)|(?<![\w./-])(?:jsrun|blaunch)(?= )",
-}
 
 
 class Dialect:
-    """What planning and rendering need. `templates/<name>.sh.j2` goes with it."""
+    """What planning and rendering need. A scheduler's dialect.py has a subclass as `DIALECT`."""
 
-    name: ClassVar[str]
-    honours: ClassVar[tuple[str, ...]] = ()
-    refuses: ClassVar[Mapping[str, str]] = {}  # A dotted key, and why not.
-    directive_prefix: ClassVar[str | None] = None
-    has_srun: ClassVar[bool] = False
+    template: ClassVar[str] = "base.sh.j2"  # In `templates/`, or in the scheduler's folder.
+    unsupported_keys: ClassVar[Mapping[str, str]] = {}  # A dotted key, and why not.
     runs_containers: ClassVar[bool] = False  # Otherwise the script starts Apptainer.
+    chooses_machine: ClassVar[bool] = False  # From the profile's `nodes` and `mpi_nodes`.
     enforces_time: ClassVar[bool] = True  # Otherwise the supervisor does.
     first_index: ClassVar[int] = 0  # Of an array.
-    point_word: ClassVar[str] = "0"  # Shell for a sweep's point, in a script that was submitted by hand.
-    job_id_word: ClassVar[str] = "$$"  # Shell for a number that no other running job has.
+    array_index_shell: ClassVar[str] = "0"  # A sweep's point, in a script that was submitted by hand.
+    job_id_shell: ClassVar[str] = "$$"  # Shell arithmetic for a number that no other running job has.
+    kill_messages: ClassVar[Mapping[str, State]] = {}  # Extended regexes for what it writes into a job's output.
+    cancel_message: ClassVar[str | None] = None  # A regex for what `why` quotes of a cancel, besides those.
+    memory_figures: ClassVar[str | None] = None  # A regex for the memory used and allowed, in a kill message.
 
-    def objections(self, step: Step, profile: Profile) -> Iterator[Objection]:
+    def __init__(self, entry: registry.Entry) -> None:
+        self.entry, self.name, self.directive_prefix = entry, entry.name, entry.directive_prefix
+        # What else a site's template may call them.
+        self.point_word, self.job_id_word = self.array_index_shell, self.job_id_shell
+
+    def shell_file(self, name: str) -> shell.Program:
+        """The file of this name in its folder, after any others that it needs."""
+        return shell.Program(self.entry.folder / name)
+
+    def check_package(self) -> None:
+        """Raises at a plug-in's usual slips, which would otherwise show late, or not at all."""
+        if isinstance(self.entry.parts, str):
+            raise TypeError(f'parts must be a tuple, such as ("{self.entry.parts}",)')
+        for part in self.entry.parts:
+            (self.entry.folder / "rules.yaml").stat() if part == "rules" else self.entry.load(part)
+        if "options" in self.entry.parts and self.entry.load("options").OPTIONS.section != self.name:
+            raise ValueError(f'OPTIONS.section must be "{self.name}"')
+
+    def check_profile(self, profile: Profile) -> None:
+        """Called for new work only. A run's stored profile has no lines and can't be corrected, so its `nodes` pass."""
+        if profile.unread:
+            problem = f"the run's profile has {', '.join(profile.unread)}, which this hpckit doesn't know"
+            raise InputError(problem, "use the hpckit and the plug-ins that submitted it")
+        if self.chooses_machine:
+            return
+        problem = f"lists machines for `scheduler: direct`, and {self.name} picks its own"
+        if profile.nodes and (found := schema.find(profile.tree, "nodes")) and found.where.line:
+            fix = "login nodes go under ssh.host, and a job's nodes under resources.nodelist"
+            raise InputError(f"{found.where}: nodes: {problem}", fix)
+        if profile.mpi_nodes and (found := schema.find(profile.tree, "mpi_nodes")) and found.where.line:
+            feedback.warn(f"{found.where}: mpi_nodes: {problem}, so it has no effect")
+
+    def problems(self, step: Step, profile: Profile) -> Iterator[Problem]:
         elsewhere = f"unset it for this cluster, with null under `clusters: {{{profile.name}: ...}}`"
-        for key, reason in {**_SPECIAL, **self.refuses}.items():
-            if key not in self.honours and reduce(getattr, key.split("."), step):
-                yield Objection(key, f"{profile.name} can't honour it: {reason}", elsewhere)
-        if step.launcher == "srun" and not self.has_srun:
-            yield Objection("launcher", f"srun is Slurm's, and {profile.name} has no Slurm", "use mpi or torchrun")
-        for other, words in _OWN_WORDS.items():
-            if other == self.name:
-                continue
-            if (passed := step.directives.get(other)) and self.name not in step.directives:
-                problem = f"{profile.name} doesn't run {other}, so these don't carry over: {', '.join(passed)}"
-                yield Objection(f"directives.{other}", problem, warning=True)
-            if used := dict.fromkeys(word.replace("{", "") for word in re.findall(words, str(step.command))):
+        others = {entry.name: entry for entry in registry.entries(plug_ins=False)}
+        others |= {name: registry.get(name) for name in step.directives}
+        others.pop(self.name, None)
+        foreign = {key: why for other in others.values() for key, why in other.own_keys.items()}
+        for key, reason in {**foreign, **self.unsupported_keys}.items():
+            if key not in self.entry.own_keys and reduce(getattr, key.split("."), step):
+                yield Problem(key, f"{profile.name} can't honour it: {reason}", elsewhere)
+        if step.launcher not in (*LAUNCHERS, self.entry.launcher):
+            owner = next(entry.title for entry in registry.entries() if entry.launcher == step.launcher)
+            problem = f"{step.launcher} is {owner}'s, and {profile.name} has no {owner}"
+            yield Problem("launcher", problem, "use mpi or torchrun")
+        for name, other in others.items():
+            if (passed := step.directives.get(name)) and self.name not in step.directives:
+                problem = f"{profile.name} doesn't run {name}, so these don't carry over: {', '.join(passed)}"
+                yield Problem(f"directives.{name}", problem, warning=True)
+            found = re.findall(other.own_commands, str(step.command)) if other.own_commands else []
+            if used := dict.fromkeys(text.replace("{", "") for text in found):
                 fix = "$HPCKIT_POINT is an array's index everywhere, and `launcher` starts ranks"
-                yield Objection("command", f"{profile.name} has no {', '.join(used)}", fix, warning=True)
+                yield Problem("command", f"{profile.name} has no {', '.join(used)}", fix, warning=True)
+
+    def claims(self, step: Step, profile: Profile) -> list[Claim]:
+        """What the step's `directives` ask for that a key could ask for too. Raises InputError if it can't tell."""
+        return []
+
+    def without(self, step: Step, lost: Sequence[Claim]) -> tuple[str, ...]:
+        """The step's `directives` after some of their claims have given way."""
+        return step.directives.get(self.name, ())
 
     def directives(self, step: Step, profile: Profile) -> list[str]:
         """The options at the top of the script, a line each, without the prefix."""
-        return []
+        return list(step.directives.get(self.name, ()))
+
+    def launch(self, step: Step) -> list[str]:
+        """The command line of the launcher that its entry names, as quoted arguments."""
+        return [step.launcher]
 
     def mpi_hosts(self, step: Step) -> str | None:
-        """A shell word for `host:ranks,...`, or None where mpirun reads the allocation itself."""
+        """`host:ranks,...` as a quoted argument, or None where mpirun reads the allocation itself."""
         return f"localhost:{step.resources.total_tasks}"
 
     def once_per_node(self, step: Step) -> list[str]:
-        """Shell words that run what follows them once on each of the job's nodes."""
+        """Quoted arguments that run what follows them once on each of the job's nodes."""
         return []
 
 
-class Row(NamedTuple):
+class SchedulerStatus(NamedTuple):
     """What the scheduler says of one of its jobs."""
 
     state: State
@@ -81,52 +121,46 @@ class Row(NamedTuple):
     ending: bool = False  # Its script is over, and the scheduler is clearing up.
 
 
-class Queue(NamedTuple):
+class QueueSnapshot(NamedTuple):
     # By tag and array index; a plain job has index 0. Index None stands for those of a tag not yet started.
-    rows: dict[tuple[str, int | None], Row]
-    silence: str = ""  # If the scheduler didn't answer: what was said. Then a missing row means nothing.
+    rows: dict[tuple[str, int | None], SchedulerStatus]
+    query_error: str = ""  # If the scheduler didn't answer: what was said. Then a missing row means nothing.
 
 
 class Scheduler(Dialect, ABC):
     """A dialect whose jobs are submitted and tracked through commands on the cluster.
 
-    Each batch of jobs has a *tag*, `<run>/submissions/<n>/<batch>`, which is also its folder. Jobs are
-    recognised by tag and never by id, so a lost reply or a reused id does no harm.
-
-    `schedulers/<name>.sh` defines, for the login node:
-
-    - `scheduler_submit TAG FOLDER NEEDS AFTER [FLAG]...` submits `FOLDER/script` and prints the reply. It
-      starts once the comma-separated ids in NEEDS have completed and those in AFTER have ended. Status 75
-      says that the job may exist although the command failed.
-    - `scheduler_id` prints the id from the reply on its input, if there is one.
-    - `scheduler_find TAG` prints the id of the job with that tag, if there is one.
-    - `scheduler_test [FLAG]...` says what would become of the script on its input.
-    - `scheduler_query` reads lines of `ID TAG`, and prints what `parse_queue` takes.
-    - `scheduler_cancel TARGET...` takes ids, or what `cancel_target` gives.
-    - `cluster_name`, as `backends/commands.sh` describes it.
-
-    `schedulers/<name>.job.sh` overrides the hooks in `backends/runtime/hooks.sh`.
+    docs/schedulers.md describes it, and the functions of its login.sh and job.sh.
     """
 
     watch_interval: ClassVar[int] = 10  # Seconds between queries while waiting, where the profile is silent.
-    patience: ClassVar[int] = 30  # Seconds after its last sign of life before a missing job is `unknown`.
+    missing_grace_seconds: ClassVar[int] = 30  # Seconds after its last sign of life before a missing job is `unknown`.
     cancels_by_id: ClassVar[bool] = True  # And not by tag.
-    notes: ClassVar[Mapping[str, State]] = {}  # Extended regexes for what it writes into a job's output.
-    files: ClassVar[Mapping[str, Sequence[str]]] = {}  # More for the submission's folder, from shell files.
+    files: ClassVar[Mapping[str, shell.Program]] = {}  # More scripts for the submission's folder, by name.
 
-    # What `schedulers/<name>.enter.sh` can open into a running job. None: jobs run where they are submitted.
-    way_in: ClassVar[Literal["pipe", "terminal"] | None] = "pipe"
+    # The way into a running job. `attach.sh` opens a pipe or a terminal; `host` jobs run where they are submitted.
+    attach: ClassVar[Literal["pipe", "terminal", "host"] | None] = None
 
-    @property
-    def login_sources(self) -> Sequence[str]:
-        return (f"schedulers/{self.name}.sh",)
+    def check_package(self) -> None:
+        super().check_package()
+        if self.attach not in ("pipe", "terminal", "host", None):
+            raise ValueError('attach must be "pipe", "terminal", "host" or None')
+        if type(self).parse_queue is Scheduler.parse_queue and not (self.entry.folder / "replies.py").exists():
+            raise ValueError("there is no parse_queue, in the dialect or in a replies.py")
+        verbs = ("submit", "id", "find", "test", "query", "cancel")
+        needed = {"login.sh": [*(f"scheduler_{verb}" for verb in verbs), "cluster_name"], "job.sh": ["job_id", "index"]}
+        needed |= {"attach.sh": ["enter_job"]} if self.attach in ("pipe", "terminal") else {}
+        for file, names in needed.items():
+            if missing := [name for name in names if not re.search(rf"\b{name}\b", self.shell_file(file).text())]:
+                raise ValueError(f"{file} doesn't define {', '.join(missing)}")
 
     @abstractmethod
     def flags(self, step: Step, profile: Profile, tag: str, indices: Sequence[int] | None) -> list[str]:
         """Arguments for `scheduler_submit`. The job's own output goes to `<index>.out` in the tag's folder."""
 
-    @abstractmethod
-    def parse_queue(self, reply: str) -> Queue: ...
+    def parse_queue(self, reply: str) -> QueueSnapshot:
+        """Unless it is overridden, the function of this name in the folder's replies.py."""
+        return cast(QueueSnapshot, self.entry.load("replies").parse_queue(reply))
 
     @abstractmethod
     def cancel_target(self, job_id: str, tag: str, index: int | None) -> str: ...

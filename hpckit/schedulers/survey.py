@@ -1,16 +1,12 @@
 """What a scheduler tells of its site, for a new profile.
 
-`schedulers/<name>.survey.sh` defines `<name>_version`, which fails where that scheduler is absent, and `<name>_survey`,
-which prints sections that each begin with `@title`. `schedulers/<name>_survey.py` has `parse(sections)`.
+Its survey.sh defines `<name>_version`, which fails where that scheduler is absent, and `<name>_survey`, which prints
+sections. Its survey.py has `parse(sections)`.
 """
-
-from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
 from typing import Any
-
-SURVEYED = ("lsf", "slurm")  # The first that answers counts. LSF is on the path only where a site has put it there.
 
 
 @dataclass
@@ -18,11 +14,6 @@ class Survey:
     keys: dict[str, Any] = field(default_factory=dict)  # A profile's, and their values may be `Noted`.
     accounts: list[str] = field(default_factory=list)
     default_account: str = ""
-
-
-def sections(reply: str) -> dict[str, str]:
-    pieces = re.split(r"^@([a-z]+)\n", reply, flags=re.MULTILINE)
-    return dict(zip(pieces[1::2], pieces[2::2], strict=True))
 
 
 def settings(text: str) -> dict[str, str]:

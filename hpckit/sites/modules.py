@@ -1,12 +1,10 @@
 """Picks a site's modules for the names that job files use."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from hpckit.config.writing import Noted
+from hpckit.config.schema.yaml_writer import Commented
 
 Trial = tuple[str, ...]  # Modules to load, in order.
 
@@ -38,9 +36,9 @@ def profile_keys(listing: str, loading: Callable[[Sequence[Trial]], set[Trial]])
     modules: dict[str, Any] = {}
     for package, each in trials.items():
         trial = next((trial for trial in each if trial in good), None)
-        unloadable = Noted(None, f"{chosen[package]}  # It didn't load. List what it needs before it.")
+        unloadable = Commented(None, f"{chosen[package]}  # It didn't load. List what it needs before it.")
         modules[package] = unloadable if not trial else trial[0] if len(trial) == 1 else list(trial)
-    flavour = next((name for name in _FLAVOURS if not isinstance(modules.get(name), Noted | None)), None)
+    flavour = next((name for name in _FLAVOURS if not isinstance(modules.get(name), Commented | None)), None)
     named = {name: modules[name] for name in ("python", "cuda", "cudnn", "openmpi") if name in modules}
     return {
         "mpi": None if flavour == "openmpi" else flavour,

@@ -1,9 +1,10 @@
-# shellcheck shell=bash
 # Looks around on a login node, and changes nothing. Each section of a reply begins with a line `@title`.
 
 export LMOD_PAGER=none MODULES_PAGER=cat LMOD_COLORIZE=no MODULES_COLOR=never
-# shellcheck source=/dev/null
 type module >/dev/null 2>&1 || source "${MODULESHOME-}/init/bash" >/dev/null 2>&1
+
+# A wrapper may have left its last line open.
+section() { printf '\n@%s\n' "$1"; }
 
 # survey SCHEDULER...: fails if some are installed and none of those answers.
 survey() {

@@ -1,19 +1,18 @@
 """The way from a cluster to this machine."""
 
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import IO
 
-from hpckit import feedback, shell
+from hpckit import feedback, shell, threads
 from hpckit.feedback import Advance
-from hpckit.transfer import listing, packing, unpacking
-from hpckit.transfer.landing import Landing
-from hpckit.transfer.listing import FILE, Entry, Listing
-from hpckit.transfer.plan import Plan, worth_compressing
-from hpckit.transfer.remote import Remote
-from hpckit.transfer.unpacking import BrokenStream
-from hpckit.transfer.wording import show_names
+from hpckit.formatting import show_names
+from hpckit.transfer import listing, tar_reader
+from hpckit.transfer.destination import Destination
+from hpckit.transfer.diff import Diff, worth_compressing
+from hpckit.transfer.listing import FILE, FileEntry, Listing
+from hpckit.transfer.remote import RemoteFiles, finish
+from hpckit.transfer.tar_reader import BrokenStream
 
 # What tar says of files that a running job writes or removes.
 _CHANGED, _SHRANK = "changed as we read it", "File shrank"
@@ -21,46 +20,45 @@ _HARMLESS = (_CHANGED, _SHRANK, "No such file", "File removed before", "previous
 
 
 class Download:
-    def __init__(self, remote: Remote, files: Listing, tops: Iterable[str], landing: Landing) -> None:
-        self.files, self.existing = files, landing.survey(tops)
-        self.destination = str(landing.folder)
-        self._remote, self._landing = remote, landing
+    def __init__(self, remote: RemoteFiles, files: Listing, tops: Iterable[str], target: Destination) -> None:
+        self.files, self.existing = files, target.survey(tops)
+        self.destination = str(target.folder)
+        self._remote, self._target = remote, target
 
     def identical(self, names: list[str]) -> set[str]:
-        theirs = self._remote.digests([self.files[name].path for name in names])
-        pairs = zip(names, theirs, strict=True)
-        return {name for name, digest in pairs if packing.digest(f"{self.destination}/{name}") == digest}
+        return self._remote.identical({name: (self.files[name].path, self._target.locate(name)) for name in names})
 
-    def carry(self, plan: Plan, advance: Advance) -> None:
-        if not plan:
-            self._landing.tidy()
+    def carry(self, diff: Diff, advance: Advance) -> None:
+        if not diff:
+            self._target.tidy()
             return
-        with self._landing.carrying_out(plan):
+        with self._target.carrying_out(diff):
             fresh = {}
-            for name in listing.in_tree_order(plan.send):
-                entry = plan.send[name]
+            for name in listing.in_tree_order(diff.send):
+                entry = diff.send[name]
                 if entry.kind == FILE and not self._resume(name, entry, advance):
                     fresh[name] = entry
             for name in self._bring(fresh, advance) if fresh else ():
-                del plan.send[name]
+                del diff.send[name]
 
-    def _resume(self, name: str, entry: Entry, advance: Advance) -> bool:
-        start = self._landing.received(name, entry)
+    def _resume(self, name: str, entry: FileEntry, advance: Advance) -> bool:
+        start = self._target.received(name, entry)
         if not start:
             return False
         advance(start)
         path, left = shell.quote(entry.path), entry.size - start
-        with self._remote.stream(f"tail -c +{start + 1} {path} | head -c {left}; list_paths {path}") as process:
+        request = f"tail -c +{start + 1} {path} | head -c {left}; list_paths {path}"
+        with self._remote.session.stream(request) as process:
             stored, after = "", b""
             with suppress(BrokenStream):
-                rest = _Contents(unpacking.read_exactly(process.stdout, left), advance)
-                stored = self._landing.store(name, entry, rest, resume=True)
+                rest = _CountedChunks(tar_reader.read_exactly(process.stdout, left), advance)
+                stored = self._target.store(name, entry, rest, resume=True)
                 after = process.stdout.read()
-            self._remote.finish(process)
+            finish(process)
         # The two parts fit only if the file is still as it was listed.
         fits = after.startswith(b"f ") and list(listing.records(after)) == [entry]
         if fits:
-            self._landing.move_in(name, entry, stored)
+            self._target.move_in(name, entry, stored)
         return fits
 
     def _bring(self, files: Listing, advance: Advance) -> list[str]:
@@ -70,31 +68,31 @@ class Download:
         for name, entry in files.items():
             waiting.setdefault(entry.path, []).append(name)
         request = "pack | gzip -1" if worth_compressing(files.values()) else "pack"
-        with self._remote.stream(request) as process:
+        with self._remote.session.stream(request) as process:
             paths = listing.nul_list(entry.path for entry in files.values())
-            threading.Thread(target=_feed, args=(process.stdin, paths), daemon=True).start()
+            threads.start(_feed, process.stdin, paths)
             try:
-                for member, chunks in unpacking.members(process.stdout):
+                for member, chunks in tar_reader.members(process.stdout):
                     # Only what was asked for is written, and under the name that this side chose.
                     if waiting.get(member.name) and member.isreg():
                         name = waiting[member.name].pop()
-                        contents = _Contents(chunks, advance)
-                        stored = self._landing.store(name, files[name], contents)
+                        contents = _CountedChunks(chunks, advance)
+                        stored = self._target.store(name, files[name], contents)
                         # tar fills up a file that shrinks with zeros, and says so only on stderr.
                         if contents.ends_in_zeros:
                             doubtful[name] = stored
                         else:
-                            self._landing.move_in(name, files[name], stored)
+                            self._target.move_in(name, files[name], stored)
             except BrokenStream as error:
-                raise self._remote.failure("read the files", self._remote.finish(process)[1] or str(error)) from None
-            status, stderr = self._remote.finish(process)
+                raise self._remote.failure("read the files", finish(process)[1] or str(error)) from None
+            status, stderr = finish(process)
         missing = [name for names in waiting.values() for name in names]
         for name, stored in doubtful.items():
             if _SHRANK in stderr:
                 missing.append(name)
             else:
-                self._landing.move_in(name, files[name], stored)
-        complaints = [line for line in stderr.splitlines() if not any(words in line for words in _HARMLESS)]
+                self._target.move_in(name, files[name], stored)
+        complaints = [line for line in stderr.splitlines() if not any(phrase in line for phrase in _HARMLESS)]
         if status and complaints:
             raise self._remote.failure("read the files", "\n".join(complaints))
         if busy := [line[5:].rpartition(": ")[0] for line in stderr.splitlines() if _CHANGED in line]:
@@ -110,7 +108,7 @@ def _feed(stdin: IO[bytes], data: bytes) -> None:
         stdin.close()
 
 
-class _Contents:
+class _CountedChunks:
     """A file's pieces, counted as they pass."""
 
     def __init__(self, chunks: Iterator[bytes], advance: Advance) -> None:

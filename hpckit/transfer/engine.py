@@ -1,7 +1,5 @@
 """One transfer, from start to end: compare, ask, carry, verify."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,15 +8,16 @@ from typing import Protocol
 
 from hpckit import feedback, shell
 from hpckit.errors import HpckitError, InputError
-from hpckit.transfer import listing, memos, plan, sources
-from hpckit.transfer.landing import Landing, check
+from hpckit.formatting import show_count, show_names, show_size
+from hpckit.transfer import cache, listing, sources
+from hpckit.transfer.destination import Destination, check
+from hpckit.transfer.diff import Diff, compare, surplus
 from hpckit.transfer.ledger import Ledger
 from hpckit.transfer.listing import FILE, FOLDER, Listing
-from hpckit.transfer.remote import Remote
+from hpckit.transfer.lock import transfer_lock
+from hpckit.transfer.remote import RemoteFiles
 from hpckit.transfer.sources import Sources
-from hpckit.transfer.turns import turn
 from hpckit.transfer.upload import Upload
-from hpckit.transfer.wording import show_count, show_names, show_size
 
 
 @dataclass(frozen=True)
@@ -54,22 +53,32 @@ class Route(Protocol):
     destination: str
 
     def identical(self, names: list[str]) -> set[str]: ...
-    def carry(self, plan: plan.Plan, advance: feedback.Advance) -> None: ...
+    def carry(self, diff: Diff, advance: feedback.Advance) -> None: ...
 
 
-def send(remote: Remote, source: Sources, dest: str, options: Options, *, origin: str) -> Outcome:
+def send(
+    remote: RemoteFiles,
+    source: Sources,
+    dest: str,
+    options: Options,
+    *,
+    source_id: str,
+    adapt: Callable[[Listing], Listing] | None = None,
+) -> Outcome:
     """Upload to `dest`, in which `~` and the cluster's variables expand.
 
-    `origin` names the source. By it a later transfer finds what this one wrote or left unfinished.
+    `source_id` names the source. By it a later transfer finds what this one wrote or left unfinished.
+    `adapt` is given what the destination holds, and returns the entries to send in place of the source's.
     """
-    key = memos.key("send", origin, remote.name, dest)
-    with turn(key) as stage:
-        word = shell.path(dest or ".")
-        route = Upload(remote, source.files, word, stage, _tops(source, options), lone=source.lone)
+    key = cache.key("send", source_id, remote.name, dest)
+    with transfer_lock(key) as stage:
+        route = Upload(remote, source.files, shell.path(dest or "."), stage, _tops(source, options), lone=source.lone)
+        if adapt:
+            route.files = adapt(route.existing)
         return _run(route, options, key, "uploading")
 
 
-def receive(remote: Remote, source: Sources, dest: Path, options: Options, *, origin: str) -> Outcome:
+def receive(remote: RemoteFiles, source: Sources, dest: Path, options: Options, *, source_id: str) -> Outcome:
     """Download entries whose paths are absolute. With `source.lone`, `dest` may be the file's new name."""
     from hpckit.transfer.download import Download
 
@@ -78,16 +87,16 @@ def receive(remote: Remote, source: Sources, dest: Path, options: Options, *, or
     if source.lone and not dest.is_dir():
         source, dest = Sources({dest.name: next(iter(source.files.values()))}), dest.parent
     route = partial(Download, remote, source.files, _tops(source, options))
-    return receive_by(route, dest, options, origin=origin)
+    return receive_by(route, dest, options, source_id=source_id)
 
 
-def receive_by(route: Callable[[Landing], Route], dest: Path, options: Options, *, origin: str) -> Outcome:
+def receive_by(route: Callable[[Destination], Route], dest: Path, options: Options, *, source_id: str) -> Outcome:
     """Download by any way, such as a service's own, with the same care."""
     if dest.exists() and not dest.is_dir():
         raise InputError(f"{dest} is a file", "name a folder as the destination")
-    key = memos.key("receive", origin, str(dest.resolve()))
-    with turn(key) as stage:
-        return _run(route(Landing(dest, stage)), options, key, "downloading")
+    key = cache.key("receive", source_id, str(dest.resolve()))
+    with transfer_lock(key) as stage:
+        return _run(route(Destination(dest, stage)), options, key, "downloading")
 
 
 def _tops(source: Sources, options: Options) -> list[str]:
@@ -98,47 +107,47 @@ def _tops(source: Sources, options: Options) -> list[str]:
 
 def _run(route: Route, options: Options, key: str, label: str) -> Outcome:
     ledger = Ledger(key) if options.protect else None
-    steps = plan.compare(route.files, route.existing, route.identical, checksum=options.checksum, ledger=ledger)
+    diff = compare(route.files, route.existing, route.identical, checksum=options.checksum, ledger=ledger)
     if options.delete:
-        steps.remove |= plan.surplus(route.files, route.existing, sources.rules(options.exclude), ledger)
-    _settle_questions(steps, route.destination, options)
+        diff.remove |= surplus(route.files, route.existing, sources.rules(options.exclude), ledger)
+    _settle_questions(diff, route.destination, options)
     if not options.dry_run:
         if ledger:
-            ledger.expect(steps.send)
-        with feedback.progress(label, listing.total_size(steps.send.values())) as advance:
-            route.carry(steps, advance)
+            ledger.expect(diff.send)
+        with feedback.progress(label, listing.total_size(diff.send.values())) as advance:
+            route.carry(diff, advance)
         if ledger:
-            spared = set(steps.kept)
-            ledger.settle({name: new for name, new in route.files.items() if name not in spared}, steps.remove)
+            spared = set(diff.kept)
+            ledger.settle({name: new for name, new in route.files.items() if name not in spared}, diff.remove)
         if options.checksum:
-            _verify(route, steps.send)
-    sent = {name: entry.size for name, entry in sorted(steps.send.items()) if entry.kind != FOLDER}
+            _verify(route, diff.send)
+    sent = {name: entry.size for name, entry in sorted(diff.send.items()) if entry.kind != FOLDER}
     count = sum(entry.kind != FOLDER for entry in route.files.values())
-    unchanged = max(count - len(sent) - len(steps.kept), 0)
-    return Outcome(route.destination, sent, _names(steps.remove), sorted(steps.kept), unchanged)
+    unchanged = max(count - len(sent) - len(diff.kept), 0)
+    return Outcome(route.destination, sent, _names(diff.remove), sorted(diff.kept), unchanged)
 
 
-def _settle_questions(steps: plan.Plan, destination: str, options: Options) -> None:
+def _settle_questions(diff: Diff, destination: str, options: Options) -> None:
     def agreed(question: str) -> bool:
         return not options.dry_run and feedback.confirm(question)
 
     # Without a ledger the only conflicts are things in the way, which `delete` asks about by itself.
-    if steps.conflicts and not options.overwrite and (options.protect or not options.delete):
-        question = f"In {destination}, these hold changes that hpckit didn't make:{show_names(steps.conflicts)}"
+    if diff.conflicts and not options.overwrite and (options.protect or not options.delete):
+        question = f"In {destination}, these hold changes that hpckit didn't make:{show_names(diff.conflicts)}"
         if not agreed(question + "\nOverwrite them?"):
-            steps.spare_conflicts()
+            diff.spare_conflicts()
     if options.yes or options.dry_run:
         return
-    if options.delete and steps.remove:
-        names = show_names(_names(steps.remove), 50)
+    if options.delete and diff.remove:
+        names = show_names(_names(diff.remove), 50)
         if not agreed(f"In {destination}, these would be deleted:{names}\nDelete them?"):
             raise HpckitError(
                 f"nothing was changed, since these would be deleted in {destination}:{names}",
                 "add --yes to delete them, or leave out --delete",
             )
-    size = listing.total_size(steps.send.values())
+    size = listing.total_size(diff.send.values())
     if options.ask_above is not None and size > options.ask_above:
-        amount = f"{show_size(size)} in {show_count(sum(entry.kind == FILE for entry in steps.send.values()))}"
+        amount = f"{show_size(size)} in {show_count(sum(entry.kind == FILE for entry in diff.send.values()))}"
         if not agreed(f"That is {amount}. Go on?"):
             raise HpckitError(f"nothing was copied, since it comes to {amount}", "add --yes, or name fewer files")
 

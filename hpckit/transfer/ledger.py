@@ -1,16 +1,16 @@
 """What hpckit itself last wrote to a destination. Anything else there is the user's work."""
 
 from hpckit import folders
-from hpckit.transfer import memos
-from hpckit.transfer.listing import FILE, FOLDER, SECOND, Entry, Listing, same_time
+from hpckit.transfer import cache
+from hpckit.transfer.listing import FILE, FOLDER, SECOND, FileEntry, Listing, same_time
 
 
 class Ledger:
     def __init__(self, key: str) -> None:
         self._path = folders.state() / "ledgers" / key
-        self._versions: dict[str, list[list[str | int]]] = memos.load(self._path)
+        self._versions: dict[str, list[list[str | int]]] = cache.load(self._path)
 
-    def wrote(self, name: str, found: Entry) -> bool:
+    def wrote(self, name: str, found: FileEntry) -> bool:
         """Whether `found` is just as a transfer left it."""
         for kind, link, size, mtime_ns in self._versions.get(name, ()):
             if (kind, link) != (found.kind, found.link):
@@ -28,15 +28,15 @@ class Ledger:
             if _version(entry) not in self._versions.setdefault(name, []):
                 self._versions[name].append(_version(entry))
         if files:
-            memos.save(self._path, self._versions)
+            cache.save(self._path, self._versions)
 
     def settle(self, files: Listing, removed: Listing) -> None:
         kept = {name: versions for name, versions in self._versions.items() if name not in removed}
         settled = kept | {name: [_version(entry)] for name, entry in files.items()}
         if settled != self._versions:
             self._versions = settled
-            memos.save(self._path, settled)
+            cache.save(self._path, settled)
 
 
-def _version(entry: Entry) -> list[str | int]:
+def _version(entry: FileEntry) -> list[str | int]:
     return [entry.kind, entry.link, entry.size, 0 if entry.kind == FOLDER else entry.mtime_ns]

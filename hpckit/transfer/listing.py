@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hpckit.errors import HpckitError
-from hpckit.transfer.ignore import Rules
+from hpckit.transfer import windows
+from hpckit.transfer.gitignore import Rules
 
 FILE, FOLDER, LINK, OTHER = "f", "d", "l", "?"
 PARTIAL = ".hpckit-partial-"  # Starts the name of a folder that holds files on their way in.
@@ -16,7 +17,7 @@ WINDOWS = os.name == "nt"
 SECOND = 10**9
 
 
-class Entry(NamedTuple):
+class FileEntry(NamedTuple):
     kind: str
     mode: int
     size: int  # Zero for all but files.
@@ -26,23 +27,23 @@ class Entry(NamedTuple):
     ctime_ns: int = 0
 
 
-Listing = dict[str, Entry]  # By relative name, with `/` between folders.
+Listing = dict[str, FileEntry]  # By relative name, with `/` between folders.
 
 
-def entry(path: str, status: os.stat_result) -> Entry:
+def entry(path: str, status: os.stat_result) -> FileEntry:
     mode, kind = status.st_mode & 0o777, stat.S_IFMT(status.st_mode)
     if kind == stat.S_IFREG:
         if WINDOWS:
-            mode = 0o755 if path.endswith(".sh") else 0o644
-        return Entry(FILE, mode, status.st_size, status.st_mtime_ns, "", path, status.st_ctime_ns)
+            mode = 0o755 if windows.is_script(path) else 0o644
+        return FileEntry(FILE, mode, status.st_size, status.st_mtime_ns, "", path, status.st_ctime_ns)
     if kind == stat.S_IFDIR:
-        return Entry(FOLDER, 0o755 if WINDOWS else mode, 0, status.st_mtime_ns, "", path)
+        return FileEntry(FOLDER, 0o755 if WINDOWS else mode, 0, status.st_mtime_ns, "", path)
     if kind == stat.S_IFLNK:
-        return Entry(LINK, 0o777, 0, status.st_mtime_ns, os.readlink(path).replace(os.sep, "/"), path)
-    return Entry(OTHER, mode, 0, status.st_mtime_ns, "", path)
+        return FileEntry(LINK, 0o777, 0, status.st_mtime_ns, os.readlink(path).replace(os.sep, "/"), path)
+    return FileEntry(OTHER, mode, 0, status.st_mtime_ns, "", path)
 
 
-def scan(path: str, name: str, exclude: Rules) -> Iterator[tuple[str, Entry]]:
+def scan(path: str, name: str, exclude: Rules) -> Iterator[tuple[str, FileEntry]]:
     """`path` under `name`, then all below it. An empty name stands for a folder's contents."""
     pending = [(name, entry(path, os.lstat(path) if name else os.stat(path)))]
     while pending:
@@ -69,9 +70,14 @@ def parse(reply: bytes) -> Listing:
     return {name: found for found in records(reply) if (name := own_name(found.path))}
 
 
-def records(reply: bytes) -> Iterator[Entry]:
+def records(reply: bytes, *, skip_damaged: bool = False) -> Iterator[FileEntry]:
     fields = reply.split(b"\0")
-    return (_record(*pair) for pair in zip(fields[::2], fields[1::2], strict=False))
+    for head, link in zip(fields[::2], fields[1::2], strict=False):
+        try:
+            yield _record(head, link)
+        except ValueError:
+            if not skip_damaged:
+                raise HpckitError(f"can't read the cluster's list of files, at {head[:200]!r}") from None
 
 
 def own_name(path: str) -> str:
@@ -80,24 +86,12 @@ def own_name(path: str) -> str:
     return "" if path == "." else path
 
 
-def _record(head: bytes, link: bytes) -> Entry:
-    try:
-        kind, mode, size, mtime, path = decode(head).split(" ", 4)
-        return Entry(
-            kind if kind in (FILE, FOLDER, LINK) else OTHER,
-            int(mode, 8) & 0o777,
-            int(size) if kind == FILE else 0,
-            nanoseconds(mtime),
-            decode(link),
-            path,
-        )
-    except ValueError:
-        raise HpckitError(f"can't read the cluster's list of files, at {head[:200]!r}") from None
-
-
-def nanoseconds(decimal: str) -> int:
-    seconds, _, fraction = decimal.partition(".")
-    return int(seconds) * SECOND + int(fraction[:9].ljust(9, "0"))
+def _record(head: bytes, link: bytes) -> FileEntry:
+    kind, mode, size, mtime, path = decode(head).split(" ", 4)
+    seconds, _, fraction = mtime.partition(".")
+    mtime_ns = int(seconds) * SECOND + int(fraction[:9].ljust(9, "0"))
+    kind = kind if kind in (FILE, FOLDER, LINK) else OTHER
+    return FileEntry(kind, int(mode, 8) & 0o777, int(size) if kind == FILE else 0, mtime_ns, decode(link), path)
 
 
 def decode(name: bytes) -> str:
@@ -121,7 +115,7 @@ def add_parents(files: Listing) -> None:
     """Fill in the folders that a listing only implies."""
     for name, found in list(files.items()):
         while (name := name.rpartition("/")[0]) and name not in files:
-            files[name] = Entry(FOLDER, 0o755, 0, found.mtime_ns, "", "")
+            files[name] = FileEntry(FOLDER, 0o755, 0, found.mtime_ns, "", "")
 
 
 def is_partial(name: str) -> bool:
@@ -139,5 +133,5 @@ def same_time(one: int, other: int) -> bool:
     return one // tick == other // tick
 
 
-def total_size(entries: Iterable[Entry]) -> int:
+def total_size(entries: Iterable[FileEntry]) -> int:
     return sum(found.size for found in entries)

@@ -1,5 +1,3 @@
-# shellcheck shell=bash
-
 # list_files DIR: a record for DIR and everything in it, with paths that start with a dot.
 list_files() {
   (cd -- "$1" && list_paths .)
@@ -11,10 +9,11 @@ list_paths() {
     find "$@" -ignore_readdir_race -printf '%y %m %s %T@ %p\0%l\0'
     return
   fi
-  # BSD's find has no -printf, and its stat can't print a NUL.
+  # BSD's find has no -printf, and its stat can't print a NUL. The stat on the PATH may be GNU's.
+  # -p keeps out the login's exported functions and BASH_ENV, which may print.
   # shellcheck disable=SC2016
-  find "$@" -exec bash -c '
-    stat -f "%Lp %z %Fm" -- "$@" | for path; do
+  find "$@" -exec bash -p -c '
+    /usr/bin/stat -f "%Lp %z %Fm" -- "$@" | for path; do
       read -r facts
       kind="?" target=
       if [ -L "$path" ]; then kind=l target=$(readlink "$path")

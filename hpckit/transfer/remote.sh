@@ -1,21 +1,12 @@
-# shellcheck shell=bash
 # The cluster's end of a transfer. It needs listing.sh. A reply is fields, each ended by a NUL.
 
-# serve: run requests from stdin, each a line with its length and then that much shell.
-serve() {
-  local size request count=-N
-  export LC_ALL=C
-  unset TAR_OPTIONS GZIP CDPATH GLOBIGNORE
-  set +f -o pipefail
-  trap "" XFSZ
-  shopt -s nullglob
-  shopt -u dotglob failglob nocaseglob
-  shopt -s globstar 2>/dev/null
-  ((BASH_VERSINFO[0] >= 5)) || count=-n
-  while read -r size && IFS= read -r -d '' "$count" "$size" request; do
-    eval "$request" || exit
-  done
-}
+export LC_ALL=C
+unset TAR_OPTIONS GZIP CDPATH GLOBIGNORE
+set +f -o pipefail
+trap "" XFSZ
+shopt -s nullglob
+shopt -u dotglob failglob nocaseglob
+shopt -s globstar 2>/dev/null
 
 # in_utf8 SHELL: run it so that ? stands for a whole character.
 in_utf8() {
@@ -82,7 +73,7 @@ receive() {
   local live=$2/live.$3
   mkdir -p -- "$1" && cd -- "$1" && mkdir -p -- "$live" || return
   # shellcheck disable=SC2016
-  sh -c 'echo $$; cd "$1" && exec tar "$2" - --no-same-owner 2>&1' sh "./$live" "$4" |
+  bash -p -c 'echo $$; cd "$1" && exec tar "$2" - --no-same-owner 2>&1' bash "./$live" "$4" |
     stop_when_full "$2" || return
   # shellcheck source=/dev/null
   (set -e; source "./$live/commit") &
@@ -110,11 +101,11 @@ stop_when_full() {
   done
 }
 
-# pack [TAR OPTION]...: an archive of the paths on stdin.
+# An archive of the files on stdin. One that was listed through a link is read through it.
 pack() {
   local options=()
   [[ $OSTYPE == darwin* ]] || options=(--no-unquote --hard-dereference --blocking-factor=128)
-  COPYFILE_DISABLE=1 tar -cPf - "${options[@]}" "$@" --no-recursion --null -T -
+  COPYFILE_DISABLE=1 tar -chPf - "${options[@]}" --no-recursion --null -T -
 }
 
 # digests PATH...: a line for each that starts with its SHA-256.
@@ -124,7 +115,7 @@ digests() {
   printf '%s\0' "$@" | xargs -0 "${tool[@]}" --
 }
 
-# new_version STORE ORIGIN VERSION NAME: a folder for this version, which starts as a copy of the last.
+# new_version STORE SOURCE VERSION NAME: a folder for this version, which starts as a copy of the last.
 # Replies with its path.
 new_version() {
   local home=$1/$2

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from hpckit import feedback, shell
 from hpckit.errors import HpckitError, InputError
-from hpckit.transfer import listing, patterns
-from hpckit.transfer.ignore import Rules
-from hpckit.transfer.listing import FOLDER, LINK, OTHER, WINDOWS, Entry, Listing
-from hpckit.transfer.remote import Remote
-from hpckit.transfer.wording import show_name, show_names
+from hpckit.formatting import show_name, show_names
+from hpckit.transfer import globs, listing
+from hpckit.transfer.gitignore import Rules
+from hpckit.transfer.listing import FOLDER, LINK, OTHER, WINDOWS, FileEntry, Listing
+from hpckit.transfer.remote import RemoteFiles
 
 
 class Sources(NamedTuple):
@@ -32,8 +32,7 @@ def here(typed: Sequence[str], exclude: Rules) -> Sources:
         if os.path.lexists(pattern):
             tops.append(pattern)
         else:
-            globs = patterns.expand_braces(pattern)
-            tops += _require(pattern, "this machine", {glob: _match(glob) for glob in globs})
+            tops += _require(pattern, "this machine", {glob: _match(glob) for glob in globs.expand_braces(pattern)})
     names = {top: "" if (name := top.rpartition("/")[2]) in (".", "..") else name for top in tops}
     try:
         files = merge(found for top, name in names.items() for found in listing.scan(top, name, exclude))
@@ -42,14 +41,14 @@ def here(typed: Sequence[str], exclude: Rules) -> Sources:
     return _sources(files, typed, list(names.values()))
 
 
-def there(remote: Remote, typed: Sequence[str], exclude: Rules) -> Sources:
-    expanded = [patterns.expand_braces(pattern or ".") for pattern in typed]
-    picks = "\n".join(f"pick {_words(glob)}" for globs in expanded for glob in globs)
+def there(remote: RemoteFiles, typed: Sequence[str], exclude: Rules) -> Sources:
+    expanded = [globs.expand_braces(pattern or ".") for pattern in typed]
+    picks = "\n".join(f"pick {_pick_arguments(glob)}" for choices in expanded for glob in choices)
     reply = remote.ask(f"in_utf8 {shell.quote(picks)}; list_picked", "list the files")
     fields = iter(reply.split(b"\0"))
     tops: dict[str, str] = {}
-    for pattern, globs in zip(typed, expanded, strict=True):
-        found = {glob: [listing.decode(path) for path in iter(lambda: next(fields, b""), b"")] for glob in globs}
+    for pattern, choices in zip(typed, expanded, strict=True):
+        found = {glob: [listing.decode(path) for path in iter(lambda: next(fields, b""), b"")] for glob in choices}
         _require(pattern, remote.name, found)
         tops |= {path: _name(path, glob) for glob, paths in found.items() for path in paths}
     files = merge(_below(tops, listing.records(b"\0".join(fields)), exclude))
@@ -73,9 +72,7 @@ def self_contained(path: Path, name: str, around: tuple[Path, ...] = ()) -> List
 
 def rules(typed: Iterable[str]) -> Rules:
     """Patterns in the syntax of `.gitignore`, with braces too."""
-    return Rules(
-        glob[1:] if glob.startswith("./") else glob for pattern in typed for glob in patterns.expand_braces(pattern)
-    )
+    return Rules.typed(glob for pattern in typed for glob in globs.expand_braces(pattern))
 
 
 def with_folders(chosen: Iterable[str], files: Listing) -> Listing:
@@ -88,7 +85,7 @@ def with_folders(chosen: Iterable[str], files: Listing) -> Listing:
     return found
 
 
-def merge(found: Iterable[tuple[str, Entry]]) -> Listing:
+def merge(found: Iterable[tuple[str, FileEntry]]) -> Listing:
     files: Listing = {}
     for name, entry in found:
         if entry.kind == OTHER:
@@ -113,7 +110,7 @@ def _sources(files: Listing, typed: Sequence[str], tops: list[str]) -> Sources:
 def _require(pattern: str, where: str, found: dict[str, list[str]]) -> list[str]:
     if not any(found.values()):
         raise InputError(f"nothing matches {show_name(pattern)} on {where}")
-    if missing := [glob for glob, paths in found.items() if not paths and not patterns.has_wildcard(glob)]:
+    if missing := [glob for glob, paths in found.items() if not paths and not globs.has_wildcard(glob)]:
         feedback.warn(f"{pattern} names files that are not on {where}:{show_names(missing, 5)}")
     return [path for paths in found.values() for path in paths]
 
@@ -121,8 +118,8 @@ def _require(pattern: str, where: str, found: dict[str, list[str]]) -> list[str]
 def _match(glob: str, folder: str = "") -> list[str]:
     """As bash with globstar: a wildcard matches no leading dot, and `**` follows no link."""
     step, slash, rest = glob.partition("/")
-    if not patterns.has_wildcard(step):
-        names = [patterns.unescape(step)]
+    if not globs.has_wildcard(step):
+        names = [globs.unescape(step)]
     else:
         try:
             names = sorted(path.name for path in Path(folder).iterdir())
@@ -132,25 +129,25 @@ def _match(glob: str, folder: str = "") -> list[str]:
         if step == "**" and rest:
             deeper = (f"{folder}{name}/" for name in names if not Path(folder + name).is_symlink())
             return _match(rest, folder) + [path for below in deeper for path in _match(glob, below)]
-        names = list(filter(patterns.compile_glob(step).fullmatch, names))
+        names = list(filter(globs.compile_glob(step).fullmatch, names))
     if rest:
         return [path for name in names for path in _match(rest, f"{folder}{name}/")]
     return [path for name in names if os.path.lexists(path := folder + name + slash)]
 
 
-def _words(glob: str) -> str:
+def _pick_arguments(glob: str) -> str:
     """Two arguments for `pick`: the text as a path, and as a glob that the cluster's bash expands."""
     glob = re.sub(r"(?<![^/])\*\*(?=/?$)", "*", glob)  # A folder brings all that is below it anyway.
     if not re.search(r"[*?\[\\]", glob):
         return shell.path(glob)
-    word = ""
-    for wild, run in groupby(patterns.tokens(glob), patterns.is_wild):
+    quoted = ""
+    for wild, run in groupby(globs.tokens(glob), globs.is_wild):
         if wild:
-            word += "".join(token if len(token) == 1 else _set(token) for token in run)
+            quoted += "".join(token if len(token) == 1 else _set(token) for token in run)
         else:
             text = "".join("$$" if token == "\\$" else token[-1] for token in run)
-            word += shell.expandable(text, required=True) if word else shell.path(text)
-    return shell.path(glob.replace("\\$", "$$")) + " " + word
+            quoted += shell.expandable(text, required=True) if quoted else shell.path(text)
+    return shell.path(glob.replace("\\$", "$$")) + " " + quoted
 
 
 def _set(token: str) -> str:
@@ -167,12 +164,12 @@ def _name(path: str, glob: str) -> str:
         return ""
     if name == ".":
         name = ""
-    if "$" in asked or asked in ("~", name) or patterns.compile_glob(asked).fullmatch(name):
+    if "$" in asked or asked in ("~", name) or globs.compile_glob(asked).fullmatch(name):
         return name
     raise HpckitError(show_name(f"asked for {glob}, the cluster offered {path}"))
 
 
-def _below(tops: dict[str, str], found: Iterable[Entry], exclude: Rules) -> Iterator[tuple[str, Entry]]:
+def _below(tops: dict[str, str], found: Iterable[FileEntry], exclude: Rules) -> Iterator[tuple[str, FileEntry]]:
     for entry in found:
         for top in (entry.path, *listing.parents(entry.path)):
             name = (tops[top] + entry.path[len(top) :]).removeprefix("/") if top in tops else ""

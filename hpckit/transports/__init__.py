@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 
 from hpckit.transports.base import Process, Reply, Stream, Transport
-from hpckit.transports.settings import Ssh
+from hpckit.transports.ssh.settings import Ssh
 
 __all__ = ["Process", "Reply", "Ssh", "Stream", "Transport", "connect", "login", "logout"]
 
@@ -17,9 +17,9 @@ def connect(ssh: Ssh | None, *, bulk: bool = False) -> Transport:
         from hpckit.transports.local import Local
 
         return Local()
-    from hpckit.transports.cluster import Cluster
+    from hpckit.transports.ssh.login_node import LoginNode
 
-    return Cluster(ssh, bulk=bulk)
+    return LoginNode(ssh, bulk=bulk)
 
 
 def login(ssh: Ssh, *, realm: Hashable = None) -> bool:
@@ -27,14 +27,13 @@ def login(ssh: Ssh, *, realm: Hashable = None) -> bool:
 
     Logins with the same `realm` share a password.
     """
-    from hpckit.transports.cluster import Cluster
+    from hpckit.transports.ssh.login_node import LoginNode
 
-    with Cluster(ssh, hold=True, realm=realm) as cluster:
-        return cluster.log_in()
+    return LoginNode(ssh, realm=realm).log_in()
 
 
 def logout(ssh: Ssh) -> bool:
     """End what `login` opened. `False` if nothing was held."""
-    from hpckit.transports import held
+    from hpckit.transports.ssh.openssh import control_sockets
 
-    return held.Slot(ssh).release()
+    return control_sockets.ControlSocket(ssh).release()

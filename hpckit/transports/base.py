@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-import threading
-from abc import ABC, abstractmethod
+import io
+import os
+from abc import abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
-from typing import IO, NamedTuple, Protocol, TypeVar
+from contextlib import AbstractContextManager, closing, suppress
+from typing import IO, TYPE_CHECKING, NamedTuple, Protocol
 
-Self = TypeVar("Self", bound="Transport")
+from hpckit.errors import HpckitError
+
+if TYPE_CHECKING:
+    from hpckit.transports.debug import Exchange
 
 
 class Reply(NamedTuple):
@@ -20,13 +24,9 @@ class Reply(NamedTuple):
 class Process(Protocol):
     """A running script. Its streams hold only what the script wrote, never a login's noise."""
 
-    @property
-    def stdin(self) -> IO[bytes]:
-        """Buffered: flush it. Closing it sends end-of-file. A write may raise `OSError`."""
-
-    @property
-    def stdout(self) -> IO[bytes]:
-        """Buffered, with `readline` and `read1`. It ends early if the connection is lost."""
+    stdin: IO[bytes]  # Buffered: flush it. Closing it sends end-of-file. A write may raise `OSError`.
+    stdout: io.BufferedReader  # It ends early if the connection is lost.
+    log: Exchange | None
 
     def wait(self) -> tuple[int, str]:
         """The exit status and stderr. Raises `UnreachableError` if the connection was lost."""
@@ -44,7 +44,7 @@ class Stream(Protocol):
     def close(self) -> None: ...
 
 
-class Transport(ABC):
+class Transport(AbstractContextManager["Transport"]):
     """A way to one machine. It connects on first use, and again after a lost connection."""
 
     @abstractmethod
@@ -59,38 +59,46 @@ class Transport(ABC):
     def terminal(self, script: str, *, x11: bool = False) -> int:
         """Run a bash script on this process's own terminal or streams, and give its exit status."""
 
-    @abstractmethod
     def hop(self, host: str) -> Transport:
-        """A transport to a machine behind this one, as the same user."""
+        """A transport to a machine behind this one, as the same user. One that leads into a job has none."""
+        raise HpckitError(f"there is no way from inside a job to {host}")
 
     @abstractmethod
     def close(self) -> None: ...
 
-    def warm_up(self) -> None:  # noqa: B027
+    def warm_up(self) -> None:
         """Before the first use, start connecting in the background. Prompts and errors wait for that use."""
 
     def run(self, script: str, stdin: bytes | Callable[[IO[bytes]], None] = b"") -> Reply:
         """Run a script to its end. `stdin` is its input, or a function that writes it."""
-        process = self.start(script)
-        chunks: list[bytes] = []
-        reader = threading.Thread(target=lambda: chunks.append(process.stdout.read()), daemon=True)
-        reader.start()
-        try:
-            # A script that stops reading says why through its status.
-            with suppress(ConnectionError):
-                if isinstance(stdin, bytes):
-                    process.stdin.write(stdin)
-                else:
-                    stdin(process.stdin)
-                process.stdin.close()
-            reader.join()
-            status, stderr = process.wait()
-        finally:
-            process.close()
-        return Reply(status, b"".join(chunks), stderr)
-
-    def __enter__(self: Self) -> Self:
-        return self
+        return communicate(self.start(script), stdin)
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def communicate(process: Process, stdin: bytes | Callable[[IO[bytes]], None]) -> Reply:
+    from hpckit import threads  # Reading a profile loads this module, and needs none.
+
+    chunks: list[bytes] = []
+    reader = threads.start(lambda: chunks.append(process.stdout.read()))
+    with closing(process):
+        # A script that stops reading says why through its status.
+        with suppress(ConnectionError):
+            if isinstance(stdin, bytes):
+                process.stdin.write(stdin)
+            else:
+                stdin(process.stdin)
+            process.stdin.close()
+        reader.join()
+        status, stderr = process.wait()
+    return Reply(status, b"".join(chunks), stderr)
+
+
+def log_request(host: str, request: str) -> Exchange | None:
+    """`None` unless HPCKIT_DEBUG is on."""
+    if os.environ.get("HPCKIT_DEBUG", "") in ("", "0"):
+        return None
+    from hpckit.transports.debug import Exchange
+
+    return Exchange(host, request)

@@ -6,13 +6,10 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
+from hpckit import threads
 from hpckit.transports.base import Process
-
-
-def is_terminal() -> bool:
-    return os.isatty(0) and os.isatty(1)
 
 
 def kind() -> str:
@@ -34,13 +31,10 @@ def pass_through(process: Process) -> int:
         process.stdin.write(data)
         process.stdin.flush()
 
-    try:
-        with forwarding_input(send, process.stdin.close):
-            while data := process.stdout.read1(1 << 16):  # type: ignore[attr-defined]
-                write(1, data)
-            return process.wait()[0]
-    finally:
-        process.close()
+    with closing(process), forwarding_input(send, process.stdin.close):
+        while data := process.stdout.read1(1 << 16):
+            write(1, data)
+        return process.wait()[0]
 
 
 @contextmanager
@@ -58,7 +52,7 @@ def forwarding_input(send: Callable[[bytes], object], end: Callable[[], object])
         with suppress(OSError, EOFError):
             end()
 
-    threading.Thread(target=forward, daemon=True).start()
+    threads.start(forward)
     try:
         yield
     finally:
@@ -66,36 +60,18 @@ def forwarding_input(send: Callable[[bytes], object], end: Callable[[], object])
 
 
 @contextmanager
+def handling(number: int, handler: Callable[[], object]) -> Iterator[None]:
+    """Handle a signal for a while. Only the main thread can, so in any other this does nothing."""
+    with ExitStack() as cleanup:
+        if threading.current_thread() is threading.main_thread():
+            cleanup.callback(signal.signal, number, signal.signal(number, lambda *_: handler()))
+        yield
+
+
+@contextmanager
 def raw(on_resize: Callable[[], None]) -> Iterator[None]:
     """Pass every key on, Ctrl-C included."""
     if sys.platform == "win32":
-        with _raw_on_windows():
-            yield
-        return
-    import termios
-    import tty
-
-    def resized(*_: object) -> None:
-        # In a thread, since the signal may have interrupted a holder of the connection's lock.
-        threading.Thread(target=on_resize, daemon=True).start()
-
-    modes = termios.tcgetattr(0)
-    main = threading.current_thread() is threading.main_thread()
-    previous = signal.signal(signal.SIGWINCH, resized) if main else None
-    tty.setraw(0, termios.TCSADRAIN)
-    try:
-        yield
-    finally:
-        if main:
-            signal.signal(signal.SIGWINCH, previous)
-        with suppress(termios.error):  # The terminal may be gone.
-            termios.tcsetattr(0, termios.TCSADRAIN, modes)
-
-
-if sys.platform == "win32":
-
-    @contextmanager
-    def _raw_on_windows() -> Iterator[None]:
         import ctypes
         import msvcrt
 
@@ -111,3 +87,16 @@ if sys.platform == "win32":
         finally:
             for handle, mode in before:
                 kernel.SetConsoleMode(handle, mode)
+    else:
+        import termios
+        import tty
+
+        modes = termios.tcgetattr(0)
+        # In a thread, since the signal may have interrupted a holder of the connection's lock.
+        with handling(signal.SIGWINCH, lambda: threads.start(on_resize)):
+            tty.setraw(0, termios.TCSADRAIN)
+            try:
+                yield
+            finally:
+                with suppress(termios.error):  # The terminal may be gone.
+                    termios.tcsetattr(0, termios.TCSADRAIN, modes)

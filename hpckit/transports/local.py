@@ -4,16 +4,16 @@ import signal
 import socket
 import subprocess
 import tempfile
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
 from hpckit.errors import HpckitError, UnreachableError
-from hpckit.transports.base import Process, Stream, Transport
+from hpckit.transports import console
+from hpckit.transports.base import Process, Stream, Transport, log_request
+from hpckit.transports.framing import LOCAL_COMMAND, Script, after_login, encode
 from hpckit.transports.pipes import Pipes
-from hpckit.transports.script import LOCAL_COMMAND, Script, encode
-from hpckit.transports.settings import Ssh
+from hpckit.transports.ssh.settings import Ssh
 
 _NO_BASH = ("this machine has no bash to run jobs with", "install bash, or name a cluster with --cluster")
 
@@ -28,7 +28,7 @@ class Local(Transport):
     def start(self, script: str) -> Process:
         text = encode(script)
         try:
-            return Script(_Wire(LOCAL_COMMAND, cwd=_home()), text)
+            return Script(_LocalChannel(LOCAL_COMMAND, cwd=_home()), text, "local")
         except FileNotFoundError:
             raise HpckitError(*_NO_BASH) from None
 
@@ -42,40 +42,30 @@ class Local(Transport):
         return stream
 
     def terminal(self, script: str, *, x11: bool = False) -> int:
-        with tempfile.TemporaryFile() as file:
-            file.write(encode(script))
+        with tempfile.TemporaryFile() as file, log_request("local", script) or nullcontext():
+            file.write(after_login(script))
             file.seek(0)
             fd = file.fileno()
-            reader = f'eval "exec {fd}<&-; $(cat <&{fd})"'
+            reader = f'builtin eval "$(builtin command cat <&{fd})" {fd}<&- 9<&0'
             try:
-                return run_in_foreground(["bash", "-c", reader], cwd=_home(), pass_fds=[fd])
+                # Ctrl-C is the command's to handle. This takes a handler, since the child would inherit SIG_IGN.
+                with console.handling(signal.SIGINT, lambda: None):
+                    status = subprocess.call(["bash", "-c", reader], cwd=_home(), pass_fds=[fd])
             except FileNotFoundError:
                 raise HpckitError(*_NO_BASH) from None
+        return status if status >= 0 else 128 - status
 
     def hop(self, host: str) -> Transport:
-        from hpckit.transports.cluster import Cluster
+        from hpckit.transports.ssh.login_node import LoginNode
 
-        return self._nodes.setdefault(host, Cluster(self._route_to(host), realm=Local))
+        return self._nodes.setdefault(host, LoginNode(self._route_to(host), realm=Local))
 
     def close(self) -> None:
         for node in list(self._nodes.values()):
             node.close()
 
 
-def run_in_foreground(command: Sequence[str], **options: Any) -> int:
-    """Run a command on this process's streams. Ctrl-C is the command's to handle."""
-    main = threading.current_thread() is threading.main_thread()
-    # A handler, since the child would inherit SIG_IGN.
-    previous = signal.signal(signal.SIGINT, lambda *_: None) if main else None
-    try:
-        status = subprocess.call(command, **options)
-    finally:
-        if main:
-            signal.signal(signal.SIGINT, previous)
-    return status if status >= 0 else 128 - status
-
-
-class _Wire(Pipes):
+class _LocalChannel(Pipes):
     def failure(self, *, began: bool) -> HpckitError | None:
         return UnreachableError("hpckit hung up on its own command") if self.closed else None
 

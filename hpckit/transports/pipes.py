@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
+from hpckit import threads
+
 _POSIX = os.name == "posix"
 _RECHECK_SECONDS = 0.5
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # These cost nothing to make.
@@ -46,7 +48,7 @@ class Pipes:
         for end in (self._stdin, self._stdout, self._stderr):
             end.close()
         if self.child.poll() is None:
-            threading.Thread(target=self.child.wait, daemon=True).start()  # Leave no zombie.
+            threads.start(self.child.wait)  # Leave no zombie.
 
 
 class _End:

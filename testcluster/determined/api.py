@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from testcluster.determined import config
-from testcluster.determined.config import Json, Refusal
+from testcluster.determined.config import ApiError, Json
 from testcluster.determined.task import AGENT, Task
 
 PASSWORD = "Stand-in-1"
@@ -67,12 +67,12 @@ class Api:
         for task in self.tasks.values():
             task.listed &= task.state != "TERMINATED"
 
-    def answer(self, name: str, user: str, words: tuple[str, ...], query: Json, body: Json) -> Json | Iterator[Json]:
-        """`name` is a value of `ROUTES`, and `words` are what its pattern matched."""
-        match name, words:
+    def answer(self, name: str, user: str, groups: tuple[str, ...], query: Json, body: Json) -> Json | Iterator[Json]:
+        """`name` is a value of `ROUTES`, and `groups` are what its pattern matched."""
+        match name, groups:
             case "Login", _:
                 if body.get("password") != PASSWORD and not body.get("isHashed"):
-                    raise Refusal(401, "invalid credentials")
+                    raise ApiError(401, "invalid credentials")
                 return {"token": self.issue_token(body["username"]), "user": _user(body["username"])}
             case "Logout", _:
                 self.tokens = {token: owner for token, owner in self.tokens.items() if owner != user}
@@ -107,12 +107,12 @@ class Api:
                 return {"allocation": self._task(task).allocation(whole=True)}
             case "TaskLogs", (task,):
                 return _logs(self._task(task), query)
-        raise Refusal(501, "Not Implemented")
+        raise ApiError(501, "Not Implemented")
 
     def _task(self, task: str, listed_as: str = "") -> Task:
         found = self.tasks.get(task)
         if not found or (listed_as and not (found.listed and found.kind == listed_as)):
-            raise Refusal(404, f"{listed_as or 'task'} '{task}' not found")
+            raise ApiError(404, f"{listed_as or 'task'} '{task}' not found")
         return found
 
     def _launch(self, kind: str, user: str, body: Json) -> Json:
@@ -144,7 +144,7 @@ class Api:
     def _page(self, name: str, items: list[Json], query: Json) -> Json:
         offset, limit = int(query.get("offset", 0)), int(query.get("limit", 0)) or len(items)
         if offset > len(items):
-            raise Refusal(400, "offset out of bounds")
+            raise ApiError(400, "offset out of bounds")
         page = sorted(items, key=lambda item: item["id"])[offset : offset + min(limit, self.page_size or limit)]
         return {name: page, "pagination": {"startIndex": offset, "endIndex": offset + len(page), "total": len(items)}}
 

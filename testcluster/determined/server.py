@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from testcluster.determined import proxy
 from testcluster.determined.api import ROUTES, Api
-from testcluster.determined.config import Json, Refusal
+from testcluster.determined.config import ApiError, Json
 
 VERSION = "0.38.1"  # Of the master that it stands in for, and of the real client in the tests.
 LOSE_REPLY, LOSE_REQUEST = -1, -2
@@ -27,7 +27,7 @@ class StandIn(ThreadingHTTPServer):
     """Serves on loopback while in a `with`. It needs root, for its containers' mounts."""
 
     def __init__(self, folder: Path, tls: ssl.SSLContext | None = None) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", 0), _MasterHandler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
@@ -51,7 +51,7 @@ class StandIn(ThreadingHTTPServer):
             time.sleep(0.02)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _MasterHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: StandIn
@@ -71,7 +71,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self._proxy(service[1], int(service[2] or 0), user)
             else:
                 self._route(url.path.removeprefix("/api/v1/"), user, dict(parse_qsl(url.query)), body)
-        except Refusal as refusal:
+        except ApiError as refusal:
             error = {"code": _GRPC_CODES.get(refusal.status, 2), "reason": HTTPStatus(refusal.status).phrase}
             self._send(refusal.status, {"error": error | {"error": str(refusal)}})
 
@@ -82,19 +82,19 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _route(self, path: str, user: str, query: Json, body: Json) -> None:
         matches = ((re.fullmatch(pattern, f"{self.command} {path}"), name) for pattern, name in ROUTES.items())
-        words, name = next(((match.groups(), name) for match, name in matches if match), ((), ""))
+        groups, name = next(((match.groups(), name) for match, name in matches if match), ((), ""))
         if not name:
-            raise Refusal(404, "Not Found")
+            raise ApiError(404, "Not Found")
         if not user and name != "Login":
-            raise Refusal(401, "invalid credentials")
-        exchange: Json = {"name": name.format(*map(str.title, words)), "method": self.command, "query": query}
+            raise ApiError(401, "invalid credentials")
+        exchange: Json = {"name": name.format(*map(str.title, groups)), "method": self.command, "query": query}
         planned = self.server.faults.get(exchange["name"])
         if (fault := planned.pop(0) if planned else 0) > 0:
-            raise Refusal(fault, "a fault that the test asked for")
+            raise ApiError(fault, "a fault that the test asked for")
         self.close_connection |= bool(fault)
         if fault == LOSE_REQUEST:
             return
-        reply = self.server.api.answer(name, user, words, query, body)
+        reply = self.server.api.answer(name, user, groups, query, body)
         self.server.exchanges.append(exchange)
         exchange |= {"body": body, "replies": [reply] if isinstance(reply, dict) else []}
         if fault != LOSE_REPLY:
@@ -124,13 +124,13 @@ class _Handler(BaseHTTPRequestHandler):
         declared = task.config["environment"].get("proxy_ports", []) if task else []
         known = any(each["proxy_port"] == port and each.get("proxy_tcp") for each in declared)
         if not task or task.state != "RUNNING" or not (known if port else task.sshd_port):
-            raise Refusal(404, f"service not found: {task_id}")
+            raise ApiError(404, f"service not found: {task_id}")
         if port and not user:
-            raise Refusal(401, "invalid credentials")
+            raise ApiError(401, "invalid credentials")
         try:
             service = socket.create_connection(("127.0.0.1", port or task.sshd_port))
         except OSError as error:
-            raise Refusal(502, f"error dialing: {error}") from None
+            raise ApiError(502, f"error dialing: {error}") from None
         self.send_response(101)
         self.send_header("Upgrade", "websocket")
         self.send_header("Connection", "Upgrade")

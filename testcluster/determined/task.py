@@ -1,4 +1,4 @@
-"""One command or shell: its container, its log, and the words that the master has for its end."""
+"""One command or shell: its container, its log, and the reason that the master gives for its end."""
 
 import base64
 import os
@@ -21,6 +21,11 @@ _SSHD = {"UsePAM": "no", "PidFile": "none", "StrictModes": "no", "ListenAddress"
 
 def now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def _as_go_prints(time: str) -> str:
+    """An allocation's times come from Go's Time.String(), which drops trailing zeros. Milliseconds always have some."""
+    return time and f"{time[:10]} {time[11:23].rstrip('0').rstrip('.')} +0000 UTC"
 
 
 class Task:
@@ -110,7 +115,7 @@ class Task:
         """Only the allocation's own route says how it ended."""
         found: Json = {"taskId": self.id, "allocationId": f"{self.id}.1", "state": f"STATE_{self.state}"}
         found |= {"slots": self.config["resources"]["slots"], "isReady": self.ready}
-        ending = {"endTime": self.ended, "exitReason": self.exit_reason, "statusCode": self.status_code}
+        ending = {"endTime": _as_go_prints(self.ended), "exitReason": self.exit_reason, "statusCode": self.status_code}
         return found | {key: value for key, value in ending.items() if whole and value}
 
     def _become_sshd(self) -> Json:

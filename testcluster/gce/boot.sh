@@ -1,6 +1,6 @@
 #!/bin/bash
 # boot.sh FOLDER: the first process of a stand-in VM, which has its own process and mount namespaces.
-# A line on the standard input shuts it down in order, and the input's end pulls the plug.
+# A line on the standard input shuts it down gracefully, and the input's end pulls the plug.
 
 folder=$1
 (($$ == 1)) || exit

@@ -55,7 +55,7 @@ def _machine(name: str) -> Json | None:
     return {"guestCpus": cpus, "memoryMb": mib, **({"accelerators": _L4} if name.startswith("g2") else {})}
 
 
-def objections(vm: Json) -> Iterator[str]:
+def problems(vm: Json) -> Iterator[str]:
     scheduling, attached = vm.get("scheduling", {}), vm.get("guestAccelerators", [])
     machine = resource(vm["machineType"])
     for gpus in attached:

@@ -45,7 +45,7 @@ class Cloud:
         if [name for _, name in socket.if_nameindex()] != ["lo"]:
             raise RuntimeError("the stand-in for Google Cloud runs only in a network namespace with loopback alone")
         self._methods = discovery.methods(documents, _METHODS)
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"cloud": self}))
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_CloudHandler,), {"cloud": self}))
         self._lock = threading.Lock()
         host = f"127.0.0.1:{self._server.server_port}"
         self.url = f"http://{host}"
@@ -68,7 +68,7 @@ class Cloud:
         with self._lock:
             self.compute.boots = False
         for machine in self.compute.created:
-            machine.halt(in_order=False)
+            machine.halt(graceful=False)
 
     def answer(self, verb: str, target: str, headers: dict[str, str], data: bytes) -> Json | Media | None:
         """None: hang up."""
@@ -121,7 +121,7 @@ class Cloud:
         return Media(200, values[name].encode())
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _CloudHandler(BaseHTTPRequestHandler):
     cloud: Cloud
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True

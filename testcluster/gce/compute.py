@@ -37,8 +37,8 @@ class Compute:
                 return earlier
         if path in self.machines:
             raise RefusalError(409, f"The resource '{path}' already exists", "alreadyExists")
-        if objections := list(catalog.objections(body)):
-            raise RefusalError(400, f"Invalid value for field 'resource': {'; '.join(objections)}")
+        if problems := list(catalog.problems(body)):
+            raise RefusalError(400, f"Invalid value for field 'resource': {'; '.join(problems)}")
         error = self._shortage(zone, body)
         if not error:
             machine = Machine(body, zone, self._folder / str(len(self.created)), self._host, self.environment)
@@ -103,12 +103,12 @@ class Compute:
         shown, more = found[end - _PAGE : end], {"nextPageToken": str(end)} if found[end:] else {}
         return {"kind": "compute#operationList", **({"items": shown} if shown else {}), **more}
 
-    def remove(self, machine: Machine, cause: str, *, in_order: bool = True) -> Json:
+    def remove(self, machine: Machine, cause: str, *, graceful: bool = True) -> Json:
         """Shut a VM down and delete it. `cause` is the type of the operation that tells of it."""
         path = _path(machine)
 
         def work() -> None:
-            machine.halt(in_order=in_order)
+            machine.halt(graceful=graceful)
             self.machines.pop(path, None)
 
         operation = self._operation(cause, path)

@@ -1,4 +1,4 @@
-"""Google's discovery documents, as the stand-in's routes and as the judge of every request and reply."""
+"""Google's discovery documents, as the stand-in's routes and as the schema of every request and reply."""
 
 from __future__ import annotations
 

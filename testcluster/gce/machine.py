@@ -33,6 +33,7 @@ class Machine:
             "TMPDIR": f"{folder}/tmp",  # Open MPI names its folder by pid, and those are the same in every VM.
             "HPCKIT_VM_ROOT": f"{folder}/disk",
             "HPCKIT_VM_LINGER": "2",
+            "HPCKIT_VM_DRIVER_WAIT": "1",
             "GCE_METADATA_HOST": f"{host}/vm/{self.token}",  # The path tells the one server which VM asks.
             "NO_GCE_CHECK": "true",
             **environment,
@@ -56,11 +57,11 @@ class Machine:
             start_new_session=True,
         )
 
-    def halt(self, *, in_order: bool) -> None:
-        """In order, the shutdown script gets its 30 seconds."""
+    def halt(self, *, graceful: bool) -> None:
+        """If graceful, the shutdown script gets its 30 seconds."""
         if self._process and self._process.stdin:
             with suppress(OSError, ValueError), self._process.stdin as control:
-                control.write(b"\n" if in_order else b"")
+                control.write(b"\n" if graceful else b"")
             self._process.wait()
 
     def serial(self) -> bytes:

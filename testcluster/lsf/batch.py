@@ -9,7 +9,7 @@ from .jobs import NEW, Job, Submission
 from .site import GPUS, HOSTS, MEMORY_MIB, SLOTS, Settings
 
 
-class Batch:
+class BatchSystem:
     def __init__(self, spool: Path) -> None:
         self.site = Settings()
         self.submissions: dict[int, Submission] = {}

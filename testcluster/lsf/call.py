@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from .site import Refusal
+from .site import CommandError
 
 
 @dataclass
-class Call:
+class CommandCall:
     argv: list[str]
     cwd: str
     env: dict[str, str]
@@ -24,17 +24,17 @@ class Call:
         self.status = status
 
     def options(self, flags: Collection[str], valued: Collection[str] = ()) -> tuple[dict[str, str], list[str]]:
-        found, words, rest = {}, self.argv[1:], []
-        while words:
-            word = words.pop(0)
-            if word in valued and words:
-                found[word] = words.pop(0)
-            elif word in flags:
-                found[word] = ""
-            elif word.startswith("-"):
-                raise Refusal(f"{self.argv[0]}: illegal option -- {word[1:]}")
+        found, arguments, rest = {}, self.argv[1:], []
+        while arguments:
+            argument = arguments.pop(0)
+            if argument in valued and arguments:
+                found[argument] = arguments.pop(0)
+            elif argument in flags:
+                found[argument] = ""
+            elif argument.startswith("-"):
+                raise CommandError(f"{self.argv[0]}: illegal option -- {argument[1:]}")
             else:
-                rest.append(word)
+                rest.append(argument)
         return found, rest
 
 

@@ -41,13 +41,13 @@ class Parser:
         parts = [self._both()]
         while self._take("||"):
             parts.append(self._both())
-        return lambda position: max((part(position) for part in parts), key=_hope)
+        return lambda position: max((part(position) for part in parts), key=_rank)
 
     def _both(self) -> Condition:
         parts = [self._single()]
         while self._take("&&"):
             parts.append(self._single())
-        return lambda position: min((part(position) for part in parts), key=_hope)
+        return lambda position: min((part(position) for part in parts), key=_rank)
 
     def _single(self) -> Condition:
         if self._take("!"):
@@ -58,9 +58,9 @@ class Parser:
             if not self._take(")"):
                 raise refuse(BAD)
             return inner
-        word = self._tokens.pop(0) if self._tokens else ""
+        token = self._tokens.pop(0) if self._tokens else ""
         pattern = r'(num)?(done|exit|ended|started)\(\s*"?([^,"]+)"?\s*(?:,\s*([<>=!]*)\s*(\d+|\*))?\s*\)'
-        match = re.fullmatch(pattern, word if "(" in word else f"done({word})")
+        match = re.fullmatch(pattern, token if "(" in token else f"done({token})")
         if not match or (match[4] or "==") not in COMPARE or (match[1] and not match[5]):
             raise refuse(BAD)
         return self._test(bool(match[1]), STATES[match[2]], match[3], match[4] or "==", match[5])
@@ -82,10 +82,10 @@ class Parser:
             results = [holds(job) for job in (parents[position : position + 1] if paired else parents)]
             if count:
                 return COMPARE[op](results.count(True), value) or (False if False in results else None)
-            return min(results, key=_hope)
+            return min(results, key=_rank)
 
         return condition
 
 
-def _hope(result: bool | None) -> int:
+def _rank(result: bool | None) -> int:
     return -1 if result is None else result

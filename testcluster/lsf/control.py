@@ -1,20 +1,20 @@
-"""The commands that change the queue: bsub, bkill, brequeue and bresume."""
+"""The commands that change the queue: bsub, bmod, bkill, brequeue and bresume."""
 
 import os
 import signal
 from collections.abc import Iterator
 from pathlib import Path
 
-from .batch import Batch
-from .call import Call, NeedsInput
+from .batch import BatchSystem
+from .call import CommandCall, NeedsInput
 from .conditions import Parser
 from .jobs import Job, Submission
 from .options import embedded_options, refuse, split_options
 from .request import read_request
-from .site import HOSTS, Refusal
+from .site import HOSTS, CommandError
 
 
-def bsub(batch: Batch, call: Call) -> None:
+def bsub(batch: BatchSystem, call: CommandCall) -> None:
     options, command = split_options(call.argv[1:], batch.site)
     if not command and call.stdin is None:
         raise NeedsInput("stdin")
@@ -47,10 +47,10 @@ def bsub(batch: Batch, call: Call) -> None:
         call.awaits, submission.terminal = number, call.terminal
 
 
-def _chosen(batch: Batch, call: Call, ids: list[str], name: str | None = None) -> Iterator[Job]:
+def _chosen(batch: BatchSystem, call: CommandCall, ids: list[str], name: str | None = None) -> Iterator[Job]:
     """The jobs that a command names. An id of 0 is every unfinished job."""
     if name is None and not ids:
-        raise Refusal("Job ID or one of '-m', '-u', '-q' and '-J' must be specified.")
+        raise CommandError("Job ID or one of '-m', '-u', '-q' and '-J' must be specified.")
     if name is not None or ids == ["0"]:
         jobs = [job for job in (batch.find(name) if name else batch.jobs()) if not job.finished]
         if not jobs:
@@ -63,13 +63,21 @@ def _chosen(batch: Batch, call: Call, ids: list[str], name: str | None = None) -
         yield from [job for job in jobs if not job.finished] or jobs
 
 
-def bkill(batch: Batch, call: Call) -> None:
+def bmod(batch: BatchSystem, call: CommandCall) -> None:
+    """Only -W, in minutes, and for a whole submission."""
+    options, ids = call.options([], ["-W"])
+    for job in _chosen(batch, call, ids):
+        job.submission.request.run_seconds = int(options["-W"]) * batch.site.minute
+        call.stdout.append(f"Parameters of job <{job.id}> are being changed")
+
+
+def bkill(batch: BatchSystem, call: CommandCall) -> None:
     options, ids = call.options(["-r", "-b"], ["-s", "-J"])
     name = options.get("-s", "KILL")
     try:
         number = signal.Signals(int(name)) if name.isdigit() else signal.Signals[f"SIG{name}"]
     except (KeyError, ValueError):
-        raise Refusal(f"{name}: Illegal signal value") from None
+        raise CommandError(f"{name}: Illegal signal value") from None
     for job in _chosen(batch, call, ids, options.get("-J")):
         if job.finished:
             call.complain(f"Job <{job.id}>: Job has already finished")
@@ -85,7 +93,7 @@ def bkill(batch: Batch, call: Call) -> None:
             call.complain(f"Job <{job.id}>: Job has not started yet")
 
 
-def brequeue(batch: Batch, call: Call) -> None:
+def brequeue(batch: BatchSystem, call: CommandCall) -> None:
     options, ids = call.options(["-d", "-e", "-r"])
     states = [stat for flag, stat in (("-d", "DONE"), ("-e", "EXIT"), ("-r", "RUN")) if flag in options]
     for job in _chosen(batch, call, ids):
@@ -100,7 +108,7 @@ def brequeue(batch: Batch, call: Call) -> None:
         call.stdout.append(f"Job <{job.id}> is being requeued")
 
 
-def bresume(batch: Batch, call: Call) -> None:
+def bresume(batch: BatchSystem, call: CommandCall) -> None:
     for job in _chosen(batch, call, call.options([])[1]):
         if job.stat == "PSUSP":
             job.stat = "PEND"
@@ -109,7 +117,7 @@ def bresume(batch: Batch, call: Call) -> None:
             call.complain(f"Job <{job.id}>: Job is not held")
 
 
-def preempt(batch: Batch, call: Call) -> None:
+def preempt(batch: BatchSystem, call: CommandCall) -> None:
     """Not one of LSF's commands: it does what a queue of higher priority would."""
     options, ids = call.options(["-requeue"])
     for job in _chosen(batch, call, ids):

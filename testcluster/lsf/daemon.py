@@ -13,15 +13,15 @@ from pathlib import Path
 from typing import TextIO
 
 from . import control, job_reports, site_reports
-from .batch import Batch
-from .call import Call, NeedsInput
+from .batch import BatchSystem
+from .call import CommandCall, NeedsInput
 from .jobs import Job
-from .site import Refusal, Settings
+from .site import CommandError, Settings
 
 TICK = 0.15
 
 
-def granted(batch: Batch, call: Call) -> None:
+def granted(batch: BatchSystem, call: CommandCall) -> None:
     """Not one of LSF's commands: it tells a test what a job was really given."""
     job = batch.find(call.argv[1], history=True)[0]
     reserved = sum(job.reserved_mib(slots) for slots in job.slots.values())
@@ -31,17 +31,17 @@ def granted(batch: Batch, call: Call) -> None:
     )
 
 
-COMMANDS: dict[str, Callable[[Batch, Call], None]] = {
+COMMANDS: dict[str, Callable[[BatchSystem, CommandCall], None]] = {
     command.__name__: command
     for command in (
-        *(control.bsub, control.bkill, control.brequeue, control.bresume, control.preempt, granted),
+        *(control.bsub, control.bmod, control.bkill, control.brequeue, control.bresume, control.preempt, granted),
         *(job_reports.bjobs, job_reports.bhist),
         *(site_reports.bqueues, site_reports.bhosts, site_reports.lshosts, site_reports.lsid),
     )
 }
 
 
-def answer(batch: Batch, call: Call) -> dict[str, object]:
+def answer(batch: BatchSystem, call: CommandCall) -> dict[str, object]:
     if batch.site.down and call.argv[0] != "bhist":  # bhist reads the event log, and needs no daemon.
         old = "batch system daemon not responding ... still trying"
         return {"down": old if batch.site.openlava else "LSF is down. Please wait ..."}
@@ -49,7 +49,7 @@ def answer(batch: Batch, call: Call) -> dict[str, object]:
         COMMANDS[call.argv[0]](batch, call)
     except NeedsInput as need:
         return {"needs": str(need)}
-    except Refusal as refusal:
+    except CommandError as refusal:
         call.complain(str(refusal), refusal.status)
     except Exception:
         call.complain(f"The LSF stand-in has a fault:\n{traceback.format_exc()}", 70)
@@ -63,7 +63,7 @@ class Waiter:
         self.job, self._connection, self._stream = job, connection, stream
         self._announced = False
 
-    def attend(self, batch: Batch) -> bool:
+    def update(self, batch: BatchSystem) -> bool:
         """Tell the client the news. False once there will be no more."""
         job = self.job
         left = bool(select.select([self._connection], [], [], 0)[0])
@@ -86,7 +86,7 @@ def _send(stream: TextIO, message: dict[str, object]) -> None:
 
 
 def serve(folder: Path) -> None:
-    batch = Batch(folder / "spool")
+    batch = BatchSystem(folder / "spool")
     waiters: list[Waiter] = []
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(str(folder / "spool" / "socket"))
@@ -100,15 +100,15 @@ def serve(folder: Path) -> None:
                 waiters += _serve_one(batch, listener.accept()[0])
         if time.monotonic() >= due:
             batch.tick()
-            waiters = [waiter for waiter in waiters if waiter.attend(batch)]
+            waiters = [waiter for waiter in waiters if waiter.update(batch)]
             due = time.monotonic() + TICK
 
 
-def _serve_one(batch: Batch, connection: socket.socket) -> list[Waiter]:
+def _serve_one(batch: BatchSystem, connection: socket.socket) -> list[Waiter]:
     connection.settimeout(30)
     _, terminals, _, _ = socket.recv_fds(connection, 1, 1)
     stream = connection.makefile("rw")
-    call = Call(**json.loads(stream.readline()), terminal=terminals[0] if terminals else None)
+    call = CommandCall(**json.loads(stream.readline()), terminal=terminals[0] if terminals else None)
     _send(stream, answer(batch, call))
     if call.awaits:
         return [Waiter(batch.submissions[call.awaits].jobs[0], connection, stream)]

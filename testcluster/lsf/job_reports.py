@@ -6,10 +6,10 @@ import re
 import time
 from collections.abc import Callable
 
-from .batch import Batch
-from .call import Call
+from .batch import BatchSystem
+from .call import CommandCall
 from .jobs import Job
-from .site import HOSTS, Refusal
+from .site import HOSTS, CommandError
 
 
 def _clock(moment: float | None) -> str:
@@ -42,16 +42,17 @@ FIELDS: dict[str, Callable[[Job], object]] = {
     "start_time": lambda job: _clock(job.started),
     "finish_time": lambda job: f"{_clock(job.finished)} L" if job.finished else "",
     "run_time": lambda job: f"{job.run_seconds} second(s)",
+    "runtimelimit": lambda job: f"{job.submission.request.run_seconds / 60:.1f}",
     "cpu_used": lambda job: f"{job.cpu_seconds:.1f} second(s)" if job.started else "",
     "max_mem": lambda job: f"{job.max_mib:.0f} Mbytes" if job.max_mib else "",
     "slots": lambda job: sum(job.slots.values()) or "",
 }
 
 
-def _select(batch: Batch, options: dict[str, str], ids: list[str], history: bool) -> tuple[list[Job], list[str]]:
+def _select(batch: BatchSystem, options: dict[str, str], ids: list[str], history: bool) -> tuple[list[Job], list[str]]:
     """The jobs to show, and the ids that match none."""
     if bad := [wanted for wanted in ids if not re.fullmatch(r"\d+(\[[\d,-]+\])?", wanted)]:
-        raise Refusal(f"{bad[0]}: Illegal job ID.")
+        raise CommandError(f"{bad[0]}: Illegal job ID.")
     found = {wanted: batch.find(wanted, history=history) for wanted in ids}
     jobs = [job for matches in found.values() for job in matches] if ids else batch.jobs(history=history)
     if "-J" in options:
@@ -66,13 +67,13 @@ def _select(batch: Batch, options: dict[str, str], ids: list[str], history: bool
     return jobs, [wanted for wanted in ids if not found[wanted]]
 
 
-def bjobs(batch: Batch, call: Call) -> None:
+def bjobs(batch: BatchSystem, call: CommandCall) -> None:
     old = batch.site.openlava
     flags, valued = ["-a", "-w", "-p", "-json"], ["-o", "-J", "-P", "-u"]
     options, ids = call.options(flags if old else [*flags, "-noheader"], valued if old else [*valued, "-Jd"])
     layout = options.get("-o", None if old or "-w" in options else call.env.get("LSB_BJOBS_FORMAT"))
     if "-json" in options and (layout is None or "-noheader" in options):
-        raise Refusal("bjobs: -json needs -o, and can't be used with -noheader")
+        raise CommandError("bjobs: -json needs -o, and can't be used with -noheader")
     jobs, missing = _select(batch, options, ids, history=False)
     if layout is not None:
         _custom(call, layout, options, jobs, missing, old)
@@ -87,14 +88,16 @@ def bjobs(batch: Batch, call: Call) -> None:
         call.complain(f"No {kind}job found", 254 if old else 255)
 
 
-def _custom(call: Call, layout: str, options: dict[str, str], jobs: list[Job], missing: list[str], old: bool) -> None:
+def _custom(
+    call: CommandCall, layout: str, options: dict[str, str], jobs: list[Job], missing: list[str], old: bool
+) -> None:
     delimiter = " "
     if not old and (match := re.fullmatch(r"(.*) delimiter=(['\"])(.)\2", layout)):
         layout, delimiter = match[1], match[3]
     names = [word.lower() for word in layout.split()]
     for name in names:
         if name not in (OLD_FIELDS if old else FIELDS):
-            raise Refusal(f"<{name.upper()}> in the format string is not a valid field name.", 99 if old else 255)
+            raise CommandError(f"<{name.upper()}> in the format string is not a valid field name.", 99 if old else 255)
     records = [{name.upper(): str(FIELDS[name](job)) for name in names} for job in jobs]
     if "-json" in options:
         records += [{"JOBID": wanted, "ERROR": f"Job <{wanted}> is not found"} for wanted in missing]
@@ -104,7 +107,7 @@ def _custom(call: Call, layout: str, options: dict[str, str], jobs: list[Job], m
         call.stdout += [delimiter.join(value or "-" for value in record.values()) for record in records]
 
 
-def _table(call: Call, options: dict[str, str], jobs: list[Job], old: bool) -> None:
+def _table(call: CommandCall, options: dict[str, str], jobs: list[Job], old: bool) -> None:
     widths = {"jobid": 7, "user": 7, "stat": 5, "queue": 10, "from_host": 11, "exec_host": 11, "job_name": 10}
     widths["submit_time"] = 0
     if old and "-p" in options:
@@ -122,7 +125,7 @@ def _table(call: Call, options: dict[str, str], jobs: list[Job], old: bool) -> N
             call.stdout.append(f" {held if job.stat == 'PSUSP' else job.pending_reason};")
 
 
-def bhist(batch: Batch, call: Call) -> None:
+def bhist(batch: BatchSystem, call: CommandCall) -> None:
     options, ids = call.options(["-a", "-l", "-w"], ["-n", "-J", "-u"])
     jobs, _ = _select(batch, options, ids, history=True)
     if not jobs:

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from .site import Refusal, Settings
+from .site import CommandError, Settings
 
 Options = dict[str, list[str]]
 
@@ -14,27 +14,27 @@ LSF10_FLAGS = {"-Ne", "-rn", "-ti", "-XF"}
 LSF10_VALUED = {"-app", "-cwd", "-env", "-eo", "-g", "-G", "-gpu", "-oo", "-Q", "-sla", "-U", "-wa", "-wt"}
 
 
-def refuse(reason: str) -> Refusal:
-    return Refusal(f"{reason}. Job not submitted.")
+def refuse(reason: str) -> CommandError:
+    return CommandError(f"{reason}. Job not submitted.")
 
 
-def split_options(words: list[str], site: Settings) -> tuple[Options, list[str]]:
+def split_options(arguments: list[str], site: Settings) -> tuple[Options, list[str]]:
     """The options, and the command that follows them."""
     flags = FLAGS if site.openlava else FLAGS | LSF10_FLAGS
     valued = VALUED if site.openlava else VALUED | LSF10_VALUED
     options: Options = {}
-    words = list(words)
-    while words and words[0].startswith("-"):
-        word = words.pop(0)
-        if word in flags:
-            options[word] = []
-        elif word in valued and words:
-            options.setdefault(word, []).append(words.pop(0))
-        elif site.openlava and word[:2] in valued and word[2:]:
-            options.setdefault(word[:2], []).append(word[2:])  # As getopt does: -oo f is -o o, then f.
+    arguments = list(arguments)
+    while arguments and arguments[0].startswith("-"):
+        argument = arguments.pop(0)
+        if argument in flags:
+            options[argument] = []
+        elif argument in valued and arguments:
+            options.setdefault(argument, []).append(arguments.pop(0))
+        elif site.openlava and argument[:2] in valued and argument[2:]:
+            options.setdefault(argument[:2], []).append(argument[2:])  # As getopt does: -oo f is -o o, then f.
         else:
-            raise refuse(f"bsub: illegal option or missing value -- {word[1:]}")
-    return options, words
+            raise refuse(f"bsub: illegal option or missing value -- {argument[1:]}")
+    return options, arguments
 
 
 def embedded_options(script: str, site: Settings) -> Options:

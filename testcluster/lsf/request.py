@@ -127,8 +127,8 @@ def _gpu(request: Request, text: str, site: Settings) -> None:
     if not site.gpu_option or not all(re.fullmatch(GPU_KEYS.get(key, "(?!)"), value) for key, value in pairs):
         raise refuse(f"{text}: GPU requirement is not valid")
     count, _, scope = dict(pairs).get("num", "1").partition("/")
-    request.gpus, request.gpus_per_slot = int(count), scope == "task"
-    if not hardware.GPU_MODEL.startswith(dict(pairs).get("gmodel", "").partition("-")[0]):
+    request.gpus, request.gpus_per_slot = int(count), scope == "task" if scope else site.reserve_per == "slot"
+    if dict(pairs).get("gmodel", hardware.GPU_MODEL).partition("-")[0] != hardware.GPU_MODEL:
         request.hosts = ()
 
 

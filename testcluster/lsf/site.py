@@ -19,7 +19,7 @@ class Settings:
     flavour: Literal["lsf10", "openlava"] = "lsf10"
     unit: str | None = "MB"  # LSF_UNIT_FOR_LIMITS. Unset, -M is in KB and rusage in MB.
     limit_per: Literal["slot", "host", "job"] = "host"
-    reserve_per: Literal["slot", "host"] = "host"
+    reserve_per: Literal["slot", "host"] = "host"  # RESOURCE_RESERVE_PER_TASK: for memory, and for a bare num=.
     gpu_option: bool = True  # LSB_GPU_NEW_SYNTAX: -gpu, and no rusage[ngpus_excl_p].
     parse_script: bool = False  # LSB_BSUB_PARSE_SCRIPT: `bsub FILE` reads its #BSUB lines.
     max_array_size: int = 1000
@@ -34,7 +34,7 @@ class Settings:
         return self.flavour == "openlava"
 
 
-class Refusal(Exception):
+class CommandError(Exception):
     """A command's complaint, for stderr."""
 
     def __init__(self, message: str, status: int = 255) -> None:

@@ -1,12 +1,19 @@
 import io
+import pkgutil
+import re
 import socket
+import subprocess
+import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import requests
 
+from hpckit import backends, feedback, threads
 from hpckit.backends import rest
+from hpckit.config import clusters
 from hpckit.errors import HpckitError, NoConnectionError, UnreachableError
 
 HANG_UP = 0
@@ -69,7 +76,46 @@ def test_a_closed_port_says_that_nothing_was_sent(server):
             send("POST", f"http://127.0.0.1:{closed.getsockname()[1]}/")
 
 
-def test_a_missing_extra_says_how_to_install_it_from_a_path_or_url():
-    with pytest.raises(HpckitError, match=r"(?s)`gce` extra.*checkout\[gce\].*git\+https") as raised:
-        rest.require_extra("gce", "requests", "not_a_module.at_all")
-    assert "pip install 'hpckit" not in str(raised.value)
+@pytest.mark.parametrize(
+    ("extra", "module"),
+    [("gce", "requests"), ("gce", "google"), ("determined", "requests"), ("determined", "websocket")],
+)
+def test_a_missing_extra_says_how_to_install_it_from_a_path_or_url(extra, module):
+    # `logout` opens the backend, and fails on its own before any request.
+    program = f"import sys; sys.modules[{module!r}] = None; from hpckit.cli import main; sys.exit(main())"
+    result = subprocess.run([sys.executable, "-c", program, "logout", extra], capture_output=True, text=True)
+    assert result.returncode == 1
+    assert re.search(rf"(?s)`{extra}` extra.*{module}.*checkout\[{extra}\].*git\+https", result.stderr)
+    assert "pip install 'hpckit" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("profile", "opener"),
+    [
+        (
+            "extends: gce\nworkdir: gs://bucket/runs\ngce: {project: p, zones: [us-east1-b], endpoint: 'URL'}",
+            "google.auth.transport.requests.AuthorizedSession.__init__",
+        ),
+        ("scheduler: determined\ndetermined: {master: 'URL', user: alice}", "requests.Session.__init__"),
+    ],
+    ids=["gce", "determined"],
+)
+@pytest.mark.offline
+def test_threads_that_come_at_once_share_one_session(server, tmp_path, monkeypatch, profile, opener):
+    opened, real = [], pkgutil.resolve_name(opener)
+
+    def open_slowly(session, *arguments, **keywords):
+        opened.append(session)
+        time.sleep(0.1)
+        real(session, *arguments, **keywords)
+
+    def poll(_):
+        with pytest.raises(HpckitError, match=r"501|not logged in"):  # The server has no GET.
+            backend.poll([], known=())
+
+    (tmp_path / "service.yaml").write_text(profile.replace("URL", server.url.rstrip("/")))
+    with feedback.Context(feedback.Listener()):
+        backend = backends.connect(clusters.load(str(tmp_path / "service.yaml")))
+        monkeypatch.setattr(opener, open_slowly)
+        threads.fan_out(poll, range(4))
+    assert len(opened) == 1

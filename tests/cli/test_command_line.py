@@ -21,7 +21,9 @@ def test_every_commands_help_has_examples_that_parse(name):
         )
 
 
-@pytest.mark.parametrize("words", [["--help"], ["render", "job.yaml", "--cluster", "rwth"]])
+@pytest.mark.parametrize(
+    "words", [["--help"], *(["render", "job.yaml", "--cluster", name] for name in ("rwth", "lsf", "local"))]
+)
 def test_offline_commands_import_nothing_heavy(user, words):
     user.job("true")
     code = f"import sys, hpckit.cli; hpckit.cli.main({words}); print(*sys.modules)"
@@ -30,10 +32,11 @@ def test_offline_commands_import_nothing_heavy(user, words):
     ).stdout.split()
     assert "hpckit.cli" in loaded
     assert not {"paramiko", "fabric", "rich", "requests", "sqlite3", "subprocess", "tarfile"} & set(loaded)
+    assert [name for name in loaded if name.startswith("hpckit.runtime") or name.endswith(".replies")] == []
 
 
 @pytest.mark.parametrize(
-    ("words", "said"),
+    ("words", "expected"),
     [
         (["stauts"], "did you mean status?"),
         (["submit", "missing.yaml"], "missing.yaml: No such file"),
@@ -49,12 +52,12 @@ def test_offline_commands_import_nothing_heavy(user, words):
         (["run"], "no command"),
     ],
 )
-def test_bad_input_exits_with_2_and_a_message(user, monkeypatch, capsys, words, said):
+def test_bad_input_exits_with_2_and_a_message(user, monkeypatch, capsys, words, expected):
     monkeypatch.chdir(user.project)
     user.job("true")
     assert cli.main(words) == 2
     printed = capsys.readouterr()
-    assert said in printed.err
+    assert expected in printed.err
     assert printed.out == ""
 
 

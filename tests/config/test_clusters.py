@@ -28,6 +28,25 @@ def test_overrides_for_a_cluster_hold_for_a_profile_that_extends_it():
     assert {"#SBATCH --account=p1", "#SBATCH --qos=b"} <= set(hpckit.render(job, cluster="mine").split("\n"))
 
 
+@pytest.mark.parametrize(
+    ("entries", "warned"),
+    [
+        (["rwht"], True),
+        (["RWTH"], True),
+        (["rwth"], False),
+        (["rwth", "rwht"], False),
+        (["rwth2"], False),
+        (["x"], False),
+    ],
+)
+def test_an_entry_that_nearly_names_the_chosen_cluster_is_warned_of(capsys, entries, warned):
+    write(clusters.own_folder(), "rwth2", "scheduler: slurm")
+    hpckit.render({"command": "x", "clusters": {name: {"resources": {"qos": "a"}} for name in entries}}, cluster="rwth")
+    said = capsys.readouterr().err
+    assert (f"clusters.{entries[0]}: there is no such cluster" in said and "did you mean rwth" in said) == warned
+    assert said.count("no such cluster") == warned
+
+
 def test_names_are_looked_up_in_order_and_never_in_the_project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HPCKIT_CLUSTER_PATH", f":{tmp_path / 'lab'}")
@@ -58,7 +77,7 @@ def test_local_is_the_default_only_until_the_user_has_a_profile(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "expected"),
     [
         ("extends: bad", "extending itself"),
         ("extends: rwht", "bad.yaml:1: extends: .*\n  did you mean rwth"),
@@ -69,9 +88,9 @@ def test_local_is_the_default_only_until_the_user_has_a_profile(monkeypatch):
         ("scheduler: slurm\nshell: /bin/tcsh", "bash or zsh"),
     ],
 )
-def test_a_bad_profile_is_refused(text, said):
+def test_a_bad_profile_is_refused(text, expected):
     write(clusters.own_folder(), "bad", text)
-    with pytest.raises(hpckit.InputError, match=said):
+    with pytest.raises(hpckit.InputError, match=expected):
         clusters.load("bad")
 
 

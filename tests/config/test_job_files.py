@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hpckit
-from hpckit.config import document
+from hpckit.config.schema import yaml_reader
 from tests.plans import directives, plan, refusal, step
 
 CLEAN = "command: |\n  echo a\n  echo b\nresources:\n  cpus_per_task: 2\n  memory: 32G\n  time: 12h\n"
@@ -27,6 +27,7 @@ def test_unquoted_values_mean_what_was_typed():
         CLEAN.replace("\n", "\r\n").encode(),
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.encode("utf-16"),
+        codecs.BOM_UTF16_BE + CLEAN.replace("\n", "\r\n").encode("utf-16-be"),
         CLEAN.replace("cpus_per_task", "cpus-per-task").replace("32G", "32 GiB").replace("12h", "12:00:00").encode(),
         f"---\n{CLEAN}...\n".encode(),
         f"version: 1\n{CLEAN}environment:\n".encode(),
@@ -72,7 +73,7 @@ def test_all_of_a_files_errors_come_at_once_with_lines_and_fixes():
 
 
 @pytest.mark.parametrize(
-    ("text", "line", "said"),
+    ("text", "line", "fragment"),
     [
         ("command: x\nresources:\n\ttime: 1h", 3, "tabs"),
         ("```yaml\ncommand: x\n```", 1, "delete the lines"),
@@ -98,10 +99,10 @@ def test_all_of_a_files_errors_come_at_once_with_lines_and_fixes():
         ("command: x\nresources: {gpus: 1, gpus_per_node: 1}", 2, "together"),
     ],
 )
-def test_a_mistake_is_named_with_its_line(text, line, said):
+def test_a_mistake_is_named_with_its_line(text, line, fragment):
     message = refusal(text)
     assert message.startswith(f"job.yaml:{line}: ")
-    assert said in message
+    assert fragment in message
 
 
 def test_anchors_and_merge_keys_work():
@@ -110,26 +111,43 @@ def test_anchors_and_merge_keys_work():
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "fragment"),
     [
         ("a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60)), "values"),
         ("a: " + "[" * 100_000, "nest"),
         ("a: &a [*a]", "no &a"),
-        ("#" * (document.MAX_BYTES + 1), "larger"),
+        ("#" * (yaml_reader.MAX_BYTES + 1), "larger"),
         ("command: x\nsweep: {" + ", ".join(f"a{n}: 0..999" for n in range(20)) + "}", "more than the 100,000"),
     ],
     ids=["aliases", "nesting", "recursion", "size", "grid"],
 )
-def test_an_absurd_file_is_refused_without_being_built(tmp_path, text, said):
+def test_an_absurd_file_is_refused_without_being_built(tmp_path, text, fragment):
     (tmp_path / "job.yaml").write_text(text)
-    with pytest.raises(hpckit.InputError, match=said):
+    with pytest.raises(hpckit.InputError, match=fragment):
         hpckit.render(tmp_path / "job.yaml", cluster="slurm")
 
 
-def test_a_latin_1_file_is_refused_with_its_line(tmp_path):
-    (tmp_path / "job.yaml").write_bytes(b"command: x\nname: caf\xe9\n")
-    with pytest.raises(hpckit.InputError, match=r"job\.yaml:2: this is not UTF-8"):
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"command: x\nname: caf\xe9\n", "this is not UTF-8 text\n  save the file as UTF-8"),
+        (codecs.BOM_UTF8 + b"command: x\n\xe9: y\n", "this is not UTF-8 text\n  save the file as UTF-8"),
+        (b"command: x\nname: \x1b[1m\n", "U+001B (a control character) can't stand in YAML\n  delete it"),
+        (b"command: x\n\0", "U+0000 (a control character) can't stand in YAML\n  delete it"),
+    ],
+)
+def test_a_file_that_is_no_text_is_refused_with_its_line(tmp_path, data, message):
+    (tmp_path / "job.yaml").write_bytes(data)
+    with pytest.raises(hpckit.InputError) as refused:
         hpckit.render(tmp_path / "job.yaml")
+    assert str(refused.value).endswith(f"job.yaml:2: {message}")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("text", ["", "x", 'echo "\x1b[1mGröße"\x0c\n' * 1000], ids=["empty", "short", "escapes"])
+def test_a_script_is_read_whole_with_its_control_characters(tmp_path, encoding, text):
+    (tmp_path / "job.sh").write_text(text, encoding=encoding)
+    assert yaml_reader.read_text(tmp_path / "job.sh") == text
 
 
 KEYS = st.sampled_from(["resources", "environment", "steps", "sweep", "code", "params", "inputs", "clusters", "needs"])

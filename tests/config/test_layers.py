@@ -64,7 +64,7 @@ def test_a_flags_value_is_text_unless_the_key_takes_more():
 
 
 @pytest.mark.parametrize(
-    ("key", "said"),
+    ("key", "fragment"),
     [
         ("params.rate", "did you mean params.lrate?"),
         ("params.seed", "sweep.seed"),
@@ -73,8 +73,8 @@ def test_a_flags_value_is_text_unless_the_key_takes_more():
         ("name.x", "expected one value"),
     ],
 )
-def test_a_flag_that_would_do_nothing_is_refused(key, said):
-    assert said in refusal("command: x\nparams: {lrate: 1, seed: 0}\nsweep: {seed: 0..1}", set={key: "1"})
+def test_a_flag_that_would_do_nothing_is_refused(key, fragment):
+    assert fragment in refusal("command: x\nparams: {lrate: 1, seed: 0}\nsweep: {seed: 0..1}", set={key: "1"})
 
 
 def test_arguments_that_the_command_never_uses_are_refused():

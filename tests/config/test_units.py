@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpckit import InputError
-from hpckit.config.units import Duration, Memory, format_indices, parse_indices, roughly
+from hpckit.config.units import Duration, Memory, format_indices, parse_indices
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def test_a_time_means_what_it_says(text, seconds):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "expected"),
     [
         ("45:00", "45m to Slurm and 1d21h to LSF"),
         ("1:30", "write 1m30s or 1h30m"),
@@ -39,8 +39,8 @@ def test_a_time_means_what_it_says(text, seconds):
         ("-1h", "not a time"),
     ],
 )
-def test_an_ambiguous_or_wrong_time_is_refused(text, said):
-    with pytest.raises(InputError, match=said):
+def test_an_ambiguous_or_wrong_time_is_refused(text, expected):
+    with pytest.raises(InputError, match=expected):
         Duration.parse(text)
 
 
@@ -86,7 +86,3 @@ def test_any_text_is_parsed_or_refused(text):
     ):
         with suppress(InputError):
             assert is_sound(parse(text))
-
-
-def test_a_rough_time_has_two_units():
-    assert [roughly(seconds) for seconds in (-3, 59.6, 3725, 200000)] == ["0s", "1m", "1h2m", "2d7h"]

@@ -5,13 +5,14 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from tests import sites
+from tests.contract import clusters
+from tests.services import require
 
 
 def pytest_generate_tests(metafunc):
     if "site" in metafunc.fixturenames:
         needs = {feature for mark in metafunc.definition.iter_markers("needs") for feature in mark.args}
-        able = [kind for kind in sites.kinds() if needs <= kind.features]
+        able = [kind for kind in clusters.kinds() if needs <= kind.features]
         metafunc.parametrize("site", [pytest.param(k, id=k.name, marks=k.marks) for k in able], indirect=True)
 
 
@@ -31,7 +32,7 @@ def running_site(request):
 @pytest.fixture
 def site(request, running_site):
     if any("mpi" in mark.args for mark in request.node.iter_markers("needs")):
-        sites.require(shutil.which("mpirun"), "mpirun is not installed")
+        require(shutil.which("mpirun"), "mpirun is not installed")
     return running_site(request.param)
 
 

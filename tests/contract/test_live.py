@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from tests import sites
 from tests.interactive import live
+from tests.services import require
 from tests.user import until
 
 
@@ -62,7 +62,7 @@ def test_a_kernel_outlives_the_command_and_stop_leaves_nothing(user):
 
 @pytest.mark.needs("services")
 def test_plain_ssh_lands_inside_the_ide_job(user):
-    sites.require(shutil.which("sshd", path="/usr/sbin:/usr/bin"), "sshd is not installed")
+    require(shutil.which("sshd", path="/usr/sbin:/usr/bin"), "sshd is not installed")
     name = user("ide").stdout.strip()
     (run,) = live.active(user, "ide")
     done = live.ssh(user, name, "echo $HPCKIT_RUN_ID; exit 5")

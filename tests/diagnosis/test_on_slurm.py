@@ -59,8 +59,7 @@ def test_a_waiting_job_is_explained_and_shows_in_the_queue_beside_others(slurm_u
 
 
 def test_a_finished_job_shows_its_use_and_counts_in_usage(user, cluster):
-    folder = cluster.dir / "sampled"
-    folder.mkdir()
+    folder = cluster.add_folder()
     (folder / "nvidia-smi").write_text('#!/bin/sh\n[ "$1" = --id=0,1 ] && printf "80, 1024\\n60, [N/A]\\n"\n')
     (folder / "nvidia-smi").chmod(0o755)
     user.env["HPCKIT_CLUSTER"] = str(cluster.add_profile("sampled", cluster.add_host(path=[folder]).alias))

@@ -6,8 +6,9 @@ from hpckit import Job, State
 from hpckit.config.job import Resources
 from hpckit.config.units import Duration, Memory
 from hpckit.diagnosis import efficiency, failures, rules
-from hpckit.schedulers import lsf_accounting, slurm_accounting
 from hpckit.schedulers.accounting import Details
+from hpckit.schedulers.lsf import accounting
+from hpckit.schedulers.slurm import accounting as slurm_accounting
 
 TRACEBACK = (
     'Traceback (most recent call last):\n  File "/w/runs/r1/shared/lib/train.py", line 7, in <module>\n    go()\n'
@@ -16,7 +17,7 @@ TRACEBACK = (
 
 def died(log, exit_code=1):
     job = Job(step="main", state=State.FAILED, exit_code=exit_code)
-    return failures.explain(failures.Death("r1", "r1/2", job, Resources(), "", log, ""))
+    return failures.explain(failures.Failure("slurm", "r1", "r1/2", job, Resources(), "", log, ""))
 
 
 @pytest.mark.parametrize(
@@ -30,6 +31,7 @@ def died(log, exit_code=1):
         ("CondaError: Run 'conda init' before 'conda activate'", "hook"),
         ("ModuleNotFoundError: No module named 'torch'", "no module torch"),
         ("ImportError: libcudnn.so.8: cannot open shared object file: No such file", "library libcudnn.so.8"),
+        ("ImportError: /w/envs/a/_core.so: failed to map segment from shared object", "noexec"),
         ("OSError: [Errno 122] Disk quota exceeded", "quota"),
         ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB", "on the GPU"),
         (f"{TRACEBACK}RuntimeError: No CUDA GPUs are available", "no GPU"),
@@ -42,6 +44,8 @@ def died(log, exit_code=1):
         ("The server socket has failed to listen (errno: 98 - Address already in use).", "port"),
         ("The client socket has timed out after 900s while trying to connect", "reach each other"),
         ("srun: error: node1: task 1: Exited with exit code 7", "rank 1 exited with code 7"),
+        ("gzip: data/1.gz has 2 other links -- file ignored", "hard link"),
+        ("  Process name: [[41234,1],2]", "rank 2 failed first"),
         ("Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7)", "another rank"),
     ],
 )
@@ -81,7 +85,10 @@ def test_an_unknown_failure_is_called_so_and_shows_the_logs_end():
 )
 def test_the_memory_to_try_is_above_what_the_job_was_seen_to_use(note, advice):
     job = Job(step="main", state=State.OUT_OF_MEMORY)
-    assert advice in failures.explain(failures.Death("r1", "r1", job, Resources(memory=Memory(100)), "", "", note)).fix
+    assert (
+        advice
+        in failures.explain(failures.Failure("slurm", "r1", "r1", job, Resources(memory=Memory(100)), "", "", note)).fix
+    )
 
 
 def test_a_kill_alone_is_not_called_out_of_memory():
@@ -93,7 +100,6 @@ def test_a_kill_alone_is_not_called_out_of_memory():
     ("reason", "cause", "starts"),
     [
         ("Priority", "ahead", "by itself"),
-        ("New job is waiting for scheduling", "isn't free", "by itself"),
         ("AssocGrpCPUMinutesLimit", "budget", "after help"),
         ("AssocGrpCPURunMinutesLimit", "cap", "by itself"),
         ("QOSMaxJobsPerUserLimit", "cap", "by itself"),
@@ -102,11 +108,12 @@ def test_a_kill_alone_is_not_called_out_of_memory():
         ("ReqNodeNotAvail, Reserved for maintenance", "maintenance", "by itself"),
         ("DependencyNeverSatisfied", "has failed", "never"),
         ("Dependency", "hasn't ended", "by itself"),
+        ("job requeued in held state", "on hold", "after help"),
         ("launch failed requeued held", "on hold", "after help"),
     ],
 )
 def test_a_reason_for_waiting_is_put_plainly(reason, cause, starts):
-    found = rules.first("waiting", [reason])
+    found = rules.first("slurm", "waiting", [reason])
     assert (cause in found.cause, found.starts) == (True, starts)
 
 
@@ -114,7 +121,6 @@ def test_a_reason_for_waiting_is_put_plainly(reason, cause, starts):
     ("words", "cause"),
     [
         ("Invalid account or account/partition combination specified", "account"),
-        ("nope: No such queue. Job not submitted.", "no such partition"),
         ("Invalid generic resource (gres) specification", "GPU type"),
         ("Requested time limit is invalid (missing or exceeds some limit)", "time limit"),
         ("Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)", "budget"),
@@ -122,11 +128,23 @@ def test_a_reason_for_waiting_is_put_plainly(reason, cause, starts):
         ("Invalid job array specification", "index"),
         ("Invalid directive found in batch script: b", "directives"),
         ("Unable to contact slurm controller (connect failure)", "busy or down"),
-        ("Request aborted by esub. Job not submitted.", "site's own"),
     ],
 )
 def test_a_refusal_is_explained(words, cause):
-    assert cause in rules.first("refused", ["sbatch: a note from the site", words]).cause
+    assert cause in rules.first("slurm", "refused", ["sbatch: a note from the site", words]).cause
+
+
+def test_the_advice_names_the_commands_of_the_runs_own_scheduler():
+    assert "`bqueues`" in rules.first("lsf", "refused", ["nope: No such queue. Job not submitted."]).fix
+    assert "site's own" in rules.first("lsf", "refused", ["Request aborted by esub. Job not submitted."]).cause
+    assert "isn't free" in rules.first("lsf", "waiting", ["New job is waiting for scheduling"]).cause
+    assert rules.first("lsf", "waiting", ["Priority"]) is None
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "lsf", "direct"])
+@pytest.mark.parametrize("section", ["refused", "waiting", "log", "exit_code"])
+def test_every_rule_loads_and_none_explains_a_harmless_line(scheduler, section):
+    assert rules.first(scheduler, section, ["all is well"]) is None
 
 
 def test_large_waste_gets_a_tighter_request_and_a_good_fit_none():
@@ -157,7 +175,7 @@ def test_lsfs_queue_is_read_with_and_without_hosts():
         "6       user001 PEND  normal     n1             -        orphan     Dec 25 04:44\n"
         "7       user001 PEND  normal     n1                      a b        Dec  5 04:44\n"
     )
-    found = [(job.state, job.name, job.detail) for job in lsf_accounting.parse_queue(reply)]
+    found = [(job.state, job.name, job.detail) for job in accounting.parse_queue(reply)]
     assert found == [("running", "my job", "n1:n1"), ("pending", "orphan", ""), ("pending", "a b", "")]
 
 
@@ -169,5 +187,5 @@ def test_lsfs_queue_is_read_with_and_without_hosts():
 def test_any_text_gets_an_answer(text):
     assert died(text).cause
     assert isinstance(slurm_accounting.parse_details(text, ""), Details)
-    for parse in (slurm_accounting.parse_charges, slurm_accounting.parse_queue, lsf_accounting.parse_queue):
+    for parse in (slurm_accounting.parse_charges, slurm_accounting.parse_queue, accounting.parse_queue):
         assert len(parse(text)) <= text.count("\n") + 1

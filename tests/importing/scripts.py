@@ -3,7 +3,7 @@
 import re
 
 from hpckit import importing
-from hpckit.config import document, writing
+from hpckit.config.schema import yaml_reader, yaml_writer
 from hpckit.importing import conversion
 from hpckit.runs import planning
 
@@ -29,9 +29,9 @@ def keys(path):
 def rendered(path, cluster):
     """The script that comes of importing, saving the job file, and rendering that."""
     job_file = path.with_suffix(".yaml")
-    job_file.write_text(writing.dump(keys(path)), encoding="utf-8")
+    job_file.write_text(yaml_writer.dump(keys(path)), encoding="utf-8")
     assert not importing.is_script(job_file)
-    return planning.scripts(planning.plan(document.read(job_file), cluster, None, ()))
+    return planning.scripts(planning.plan(yaml_reader.read(job_file), cluster, None, ()))
 
 
 def requested(cluster, scripts):

@@ -13,7 +13,8 @@ from urllib.parse import urlsplit
 import requests
 import websocket
 
-from tests import sites, stacks
+from tests import stacks
+from tests.services import require
 
 # Serves the job's folder on a port of its own choosing, and logs it.
 WEB_SERVER = "/usr/bin/python3 -u -m http.server 0 --bind 127.0.0.1"
@@ -21,7 +22,7 @@ WEB_SERVER = "/usr/bin/python3 -u -m http.server 0 --bind 127.0.0.1"
 
 def venv():
     """One with JupyterLab and TensorBoard, which the cluster's user can run."""
-    sites.require(shutil.which("uv") and Path(stacks.SYSTEM_PYTHON).exists(), "uv or the system's Python is missing")
+    require(shutil.which("uv") and Path(stacks.SYSTEM_PYTHON).exists(), "uv or the system's Python is missing")
     return str(stacks.venv("live"))
 
 

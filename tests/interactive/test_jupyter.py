@@ -10,9 +10,10 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from tests import sites
+from hpckit import threads
 from tests.interactive import live
 from tests.interactive.chromium import Page
+from tests.services import require
 from tests.user import until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
@@ -68,7 +69,9 @@ def test_the_token_is_required_and_shown_to_nobody_whatever_the_users_settings(u
     configure(user, careless, XDG_RUNTIME_DIR="/run/user/9999")
     opener = user.write("../browser", f'#!/bin/sh\necho "$1" >{user.project}/../opened\n')
     opener.chmod(0o755)
-    command = user.start("jupyter", "job.yaml", env={"BROWSER": str(opener)})
+    command = user.start("jupyter", "job.yaml", env={"BROWSER": str(opener), "HPCKIT_DEBUG": "1"})
+    stderr = []
+    threads.start(stderr.extend, command.stderr)  # The log would fill the pipe.
     address = live.address(command)
     base, _, token = address.partition("/lab?token=")
 
@@ -84,6 +87,9 @@ def test_the_token_is_required_and_shown_to_nobody_whatever_the_users_settings(u
     stored = [path for top in (user.workdir, Path.home()) for path in top.rglob("*") if "service.1" not in path.parts]
     assert len(stored) > 10
     assert [path for path in stored if path.is_file() and token.encode() in path.read_bytes()] == []
+    until(lambda: any("JupyterLab runs on" in line for line in stderr))
+    assert "await_service" in "".join(stderr)
+    assert token not in "".join(stderr)
 
 
 def test_two_notebooks_share_a_node_and_keep_their_files_in_lasting_folders(user):
@@ -105,7 +111,7 @@ def test_two_notebooks_share_a_node_and_keep_their_files_in_lasting_folders(user
 
 def test_the_page_opens_in_chromium(user, tmp_path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    sites.require(chromium, "Chromium is not installed")
+    require(chromium, "Chromium is not installed")
     user.write("from-the-laptop.txt", "")
     offline = (
         "news_url = None",

@@ -11,8 +11,9 @@ import pexpect
 import pytest
 
 from testcluster.lsf.site import HOSTS
-from tests import sites, stacks
+from tests import stacks
 from tests.interactive import live
+from tests.services import require
 from tests.transports.test_terminal import X_CLIENT, display  # noqa: F401
 from tests.user import until
 
@@ -33,7 +34,7 @@ def page(address):
 @pytest.mark.parametrize("scheduler", ["slurm", "lsf"])
 def test_the_terminal_is_real(slurm_user, cluster, on_terminal, scheduler):
     if scheduler == "lsf":
-        slurm_user.env["HPCKIT_CLUSTER"] = str(cluster.add_lsf("lsf-terminal").profile)
+        slurm_user.env["HPCKIT_CLUSTER"] = str(cluster.add_lsf().profile)
     environment = {"modules": ["CUDA/12.6.3"], "secrets": ["KEY"]}
     slurm_user.env["KEY"] = "s3cret"
     run, _ = serving(slurm_user, resources={"gpus": 2}, environment=environment)
@@ -62,7 +63,7 @@ def test_a_point_of_a_sweep_is_entered_by_name(slurm_user):
 
 @pytest.mark.slow
 def test_a_job_in_a_container_is_entered_through_that_container(slurm_user, cluster):
-    sites.require(shutil.which("micromamba"), "micromamba is not installed")
+    require(shutil.which("micromamba"), "micromamba is not installed")
     cluster.run(
         """
         mkdir -p ~/live-image/{bin,etc,tmp,proc,sys,dev} && cd ~/live-image && echo inside >etc/where
@@ -109,8 +110,7 @@ def test_many_connections_share_one_job_step(slurm_user, cluster):
 
 
 def test_a_port_is_reached_on_a_node_without_openssh(user, cluster):
-    broken = cluster.dir / "no-openssh"
-    broken.mkdir()
+    broken = cluster.add_folder()
     (broken / "ssh-keygen").symlink_to("/bin/false")
     user.env["HPCKIT_CLUSTER"] = str(cluster.add_profile("no-openssh", cluster.add_host(path=[broken]).alias))
     run, port = serving(user)
@@ -121,24 +121,30 @@ def test_a_port_is_reached_on_a_node_without_openssh(user, cluster):
 @pytest.mark.parametrize("flavour", ["slurm", "openlava"])
 def test_the_nodes_own_sshd_is_used_where_it_is_open(user, cluster, flavour):
     name = "node1" if flavour == "slurm" else HOSTS[0]
-    node = cluster.add_host(name, jump="login")
-    base = "test" if flavour == "slurm" else cluster.add_lsf("old-lsf", flavour=flavour).profile.stem
+    node = cluster.add_host(jump="login")
+    base = "test" if flavour == "slurm" else cluster.add_lsf(flavour=flavour).profile.stem
     profile = cluster.dir / "clusters" / f"open-{flavour}.yaml"
     # With no battach, ssh is tried without being told.
     profile.write_text(f"extends: {base}\n" + ("ssh_to_nodes: true\n" if flavour == "slurm" else ""))
     user.env |= {"HPCKIT_CLUSTER": profile.stem, "HPCKIT_CLUSTER_PATH": str(profile.parent)}
-    run, port = serving(user, resources={"nodelist": name})
-    assert page(live.address(user.start("forward", run, port))) == "from the job"
-    assert node.logins() == 1
-    assert user("shell", run, "--", "cat", "page.txt").stdout == "from the job"
+    with cluster.alias(name, node):
+        run, port = serving(user, resources={"nodelist": name})
+        assert page(live.address(user.start("forward", run, port))) == "from the job"
+        assert node.logins() == 1
+        assert user("shell", run, "--", "cat", "page.txt").stdout == "from the job"
 
 
 def test_the_tunnel_goes_to_the_machine_that_the_job_recorded(user, cluster):
     """One login name stands for two machines, and the job is on the other one."""
-    other = cluster.add_host("other-login", jump="login")
+    other = cluster.add_host(jump="login")
     user.env["HPCKIT_CLUSTER"] = str(cluster.add_profile("round-robin", "login", scheduler="direct"))
     run, port = serving(user)
     state = f"{user.status(run)['dir']}/steps/main/0.state"
-    subprocess.run(["sed", "-i", f"s/ {HOSTS[0]} / other-login /", state], check=True)
+    subprocess.run(["sed", "-i", f"s/ {HOSTS[0]} / {other.alias} /", state], check=True)
     assert page(live.address(user.start("forward", run, port))) == "from the job"
     assert other.logins() == 1
+
+
+def test_a_fresh_shell_starts_where_its_inputs_are(slurm_user):
+    slurm_user.write("data/a", "raw")
+    assert slurm_user("shell", "--set", "inputs.d=./data", "--", "cat d/a").stdout == "raw"

@@ -12,7 +12,7 @@ def test_a_taken_port_gives_way_to_a_free_one_on_loopback():
         assert first.getsockname() != second.getsockname()
 
 
-def test_a_connection_waits_for_the_way_and_may_be_half_closed():
+def test_a_connection_waits_for_the_cluster_and_may_be_half_closed():
     near, far = socket.socketpair()
     outcomes = [near, UnreachableError("no network")]
 
@@ -26,8 +26,12 @@ def test_a_connection_waits_for_the_way_and_may_be_half_closed():
             far.sendall(incoming.read().upper())
 
     threading.Thread(target=shout, daemon=True).start()
-    way = tunnel.Tunnel(tunnel.listen(0), connect)
-    with closing(way), socket.create_connection(("127.0.0.1", way.port), 60) as client, client.makefile("rb") as answer:
+    forwarded = tunnel.Tunnel(tunnel.listen(0), connect)
+    with (
+        closing(forwarded),
+        socket.create_connection(("127.0.0.1", forwarded.port), 60) as client,
+        client.makefile("rb") as answer,
+    ):
         client.sendall(b"abc" * 100_000)
         client.shutdown(socket.SHUT_WR)
         assert answer.read() == b"ABC" * 100_000

@@ -1,6 +1,6 @@
 import pytest
 
-from hpckit.backends import batches
+from hpckit.backends.staging import batches
 from tests.plans import plan, refusal, step
 
 
@@ -13,7 +13,7 @@ def test_a_job_gets_the_first_partition_that_fits(resources, partition):
 
 
 @pytest.mark.parametrize(
-    ("resources", "said"),
+    ("resources", "expected"),
     [
         ("{gpus_per_node: 5}", "5 GPUs on a node is more than the 4 that partition c23g allows"),
         ("{gpus: 1, cpus_per_task: 32}", "more than the 24"),
@@ -26,8 +26,8 @@ def test_a_job_gets_the_first_partition_that_fits(resources, partition):
         ("{spot: true}", "only Compute Engine"),
     ],
 )
-def test_a_request_beyond_the_sites_limits_is_refused(resources, said):
-    assert said in refusal(f"command: x\nresources: {resources}", "rwth")
+def test_a_request_beyond_the_sites_limits_is_refused(resources, expected):
+    assert expected in refusal(f"command: x\nresources: {resources}", "rwth")
 
 
 def test_mpi_gets_a_task_for_each_gpu_and_as_many_nodes_as_they_need():

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests import sites
 from tests.faults import POINTS
+from tests.services import require
 from tests.user import until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.faults, pytest.mark.timeout(3600)]
@@ -140,7 +140,7 @@ def test_twenty_commands_at_once_lose_nothing(user):
 def small_disk(folder):
     folder.mkdir()
     mounted = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k,mode=777", "small", folder], capture_output=True)
-    sites.require(mounted.returncode == 0, "mounting a small disk needs root")
+    require(mounted.returncode == 0, "mounting a small disk needs root")
     try:
         yield folder
     finally:
@@ -149,7 +149,7 @@ def small_disk(folder):
 
 def test_a_full_disk_on_the_cluster_is_named_and_nothing_is_queued(user, cluster):
     (user.project / "weights.bin").write_bytes(random.Random(0).randbytes(1 << 20))
-    with small_disk(cluster.dir / "quota") as disk:
+    with small_disk(cluster.add_folder() / "quota") as disk:
         profile = cluster.add_profile("full", workdir=str(disk))
         said = user("submit", user.job("true", name="no-room"), "--cluster", profile, status=1).stderr
         assert f"can't write to {disk}" in said

@@ -1,6 +1,6 @@
 """The examples, submitted as a user would: real Slurm, real mpirun, real training.
 
-They take the prebuilt stacks in place of `environment.install`, which tests/backends/test_environments.py covers.
+They take the prebuilt stacks in place of `environment.install`, which tests/backends/staging/test_venvs.py covers.
 """
 
 import csv
@@ -9,7 +9,7 @@ import re
 
 import pytest
 
-from hpckit import examples
+from hpckit.projects import examples
 from tests import stacks
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("training_tools")]

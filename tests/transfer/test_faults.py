@@ -10,8 +10,8 @@ from hpckit import feedback, shell, transports
 from hpckit.errors import HpckitError, UnreachableError
 from hpckit.transfer import engine, sources, sync
 from hpckit.transfer.engine import Options
-from hpckit.transfer.ignore import Rules
-from hpckit.transfer.remote import Remote
+from hpckit.transfer.gitignore import Rules
+from hpckit.transfer.remote import RemoteFiles
 from hpckit.transports import local
 from tests.transfer.trees import Watcher, contents, write
 
@@ -23,7 +23,7 @@ both_ways = pytest.mark.parametrize("copy", [sync.upload, sync.download], ids=["
 def line(monkeypatch):
     """Counts the bytes on the local transport, and hangs up once `limit` have passed."""
 
-    class Line(local._Wire):
+    class Line(local._LocalChannel):
         used, limit, commands = 0, float("inf"), 0
 
         def __init__(self, *arguments, **options):
@@ -47,12 +47,12 @@ def line(monkeypatch):
                 self.close()
             return part
 
-    monkeypatch.setattr(local, "_Wire", Line)
+    monkeypatch.setattr(local, "_LocalChannel", Line)
     return Line
 
 
-def run(copy, source, dest, library="", **options):
-    with Remote(transports.connect(None), "site", library=library) as remote:
+def run(copy, source, dest, setup="", **options):
+    with RemoteFiles(transports.connect(None), "site", setup=setup) as remote:
         return copy(remote, [f"{source}/"], str(dest), Options(**options))
 
 
@@ -129,11 +129,11 @@ def test_the_same_transfer_can_run_several_times_at_once(copy, tmp_path):
 
 def test_files_may_grow_and_vanish_during_a_download(tmp_path):
     data, out = write(tmp_path / "data", {"log": "one", "temporary": "x"}), tmp_path / "out"
-    with Remote(transports.connect(None), "site") as remote:
+    with RemoteFiles(transports.connect(None), "site") as remote:
         source = sources.there(remote, [f"{data}/"], Rules())
         write(data, {"log": "one two"})
         (data / "temporary").unlink()
-        assert engine.receive(remote, source, out, Options(protect=True), origin=f"site\n{data}/").sent == {"log": 3}
+        assert engine.receive(remote, source, out, Options(protect=True), source_id=f"site\n{data}/").sent == {"log": 3}
     write(data, {"log": "one two three"})
     run(sync.download, data, out, protect=True)
     assert contents(out) == {"log": b"one two three"}
@@ -158,12 +158,12 @@ def test_a_false_listing_writes_nothing_outside_the_destination(tmp_path, record
     (out / "earlier").symlink_to(outside)
     fields = [field for kind, name, link in records for field in (f"{kind} 644 1 1.0 {data}/./{name}", link)]
     with pytest.raises(HpckitError):
-        run(sync.download, data, out, library=f"list_paths() {{ printf '%s\\0' {shell.join(fields)}; }}")
+        run(sync.download, data, out, setup=f"list_paths() {{ printf '%s\\0' {shell.join(fields)}; }}")
     assert contents(outside) == {}
 
 
 def test_a_cluster_cannot_answer_with_a_file_that_was_not_asked_for(tmp_path):
-    lying = Remote(transports.connect(None), "site", library="pick() { printf '/x/.bashrc\\0\\0'; }")
+    lying = RemoteFiles(transports.connect(None), "site", setup="pick() { printf '/x/.bashrc\\0\\0'; }")
     with lying, pytest.raises(HpckitError, match=r"offered /x/\.bashrc"):
         sync.download(lying, ["/x/*.txt"], str(tmp_path), Options())
 
@@ -181,7 +181,7 @@ def test_a_checkpoint_that_is_rewritten_on_its_way_never_lands_mixed(line, tmp_p
                 write(data, {"ckpt": new})
             super().advance(count)
 
-    monkeypatch.setattr(feedback, "_listener", Job())
+    monkeypatch.setattr(feedback.current.get(), "listener", Job())
     run(sync.download, data, out)
     assert contents(out) == {"ckpt": new if resumed else b"good"}
 

@@ -10,7 +10,7 @@ from hpckit import feedback, transports
 from hpckit.errors import HpckitError, InputError
 from hpckit.transfer import listing, sync
 from hpckit.transfer.engine import Options
-from hpckit.transfer.remote import Remote
+from hpckit.transfer.remote import RemoteFiles
 from tests.transfer.trees import Watcher, contents, write
 
 ODD_NAMES = [
@@ -35,7 +35,7 @@ def copy(request, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
 
     def copy(*paths, **options):
-        with Remote(transports.connect(None), "site") as remote:
+        with RemoteFiles(transports.connect(None), "site") as remote:
             return request.param(remote, paths[:-1], paths[-1], Options(**options))
 
     return copy
@@ -54,7 +54,7 @@ def out(tmp_path):
 @pytest.fixture
 def watcher(monkeypatch):
     watcher = Watcher()
-    monkeypatch.setattr(feedback, "_listener", watcher)
+    monkeypatch.setattr(feedback.current.get(), "listener", watcher)
     return watcher
 
 
@@ -260,7 +260,7 @@ def test_a_file_cannot_be_the_destination_of_a_folder(copy, data, out):
 
 def test_the_clusters_variables_expand_and_must_be_set(data, out, monkeypatch):
     monkeypatch.setenv("WORK", str(out))
-    with Remote(transports.connect(None), "site") as remote:
+    with RemoteFiles(transports.connect(None), "site") as remote:
         sync.upload(remote, [str(data)], "$WORK/in", Options())
         assert list(sync.download(remote, ["${WORK}/in/data/*.txt"], str(out), Options()).sent) == ["a.txt"]
         with pytest.raises(InputError, match=r"\$WROK is not set on site"):

@@ -10,8 +10,7 @@ import pytest
 
 from hpckit.transports import Ssh, connect, logout
 from testcluster import TestCluster
-from tests.sites import require
-from tests.sites.packages import require_test_cluster
+from tests.services import require, require_test_cluster
 
 ASKPASS = """\
 import json, pathlib, re, subprocess, sys

@@ -1,6 +1,7 @@
 """What every transport does with a script."""
 
 import os
+import re
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 
 from hpckit.errors import HpckitError, InputError
 from hpckit.transports import connect
-from hpckit.transports.script import Script
+from hpckit.transports.framing import Script
 from tests.user import until
 
 REMOTE = [pytest.param(kind, marks=pytest.mark.cluster) for kind in ("fabric", "openssh")]
@@ -112,8 +113,8 @@ def test_local_scripts_inherit_the_environment(monkeypatch):
 
 
 def test_a_script_that_was_cut_short_does_not_run(tmp_path):
+    from hpckit.transports.framing import LOCAL_COMMAND
     from hpckit.transports.pipes import Pipes
-    from hpckit.transports.script import LOCAL_COMMAND
 
     class Cut(Pipes):
         def sendall(self, data):
@@ -124,7 +125,7 @@ def test_a_script_that_was_cut_short_does_not_run(tmp_path):
             return None
 
     with pytest.raises(HpckitError):
-        Script(Cut(LOCAL_COMMAND), f"touch {tmp_path}/ran\necho more\n".encode()).wait()
+        Script(Cut(LOCAL_COMMAND), f"touch {tmp_path}/ran\necho more\n".encode(), "local").wait()
     assert not (tmp_path / "ran").exists()
 
 
@@ -135,7 +136,7 @@ def test_noise_is_dropped_however_the_streams_are_split(noise, output, errors, s
             self.sent = threading.Event()
 
         def sendall(self, data):
-            mark = data.split(b"printf ")[1].split(b";")[0]
+            mark = re.search(rb"@hpckit:\w+", data)[0]
             self.streams = [noise + mark + output, noise + mark + errors.encode() + mark + b" 7." + noise]
             self.sent.set()
 
@@ -157,7 +158,7 @@ def test_noise_is_dropped_however_the_streams_are_split(noise, output, errors, s
             return None
 
     seen = []
-    process = Script(Recording(), b"", seen.append if relayed else None)
+    process = Script(Recording(), b"", "local", seen.append if relayed else None)
     assert process.stdout.read() == output
     status, stderr = process.wait()
     assert (status, b"".join(seen).decode() if relayed else stderr) == (7, errors)

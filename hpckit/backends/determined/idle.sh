@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # Returns once nobody has been connected to this container's sshd for five minutes.
 
 last_use=$SECONDS

@@ -1,4 +1,4 @@
-"""What is sent to start a job: its task config, marked so that it can be found again, and its files."""
+"""Launches a task for each job: its config, marked so that it can be found again, and its files."""
 
 from __future__ import annotations
 
@@ -8,18 +8,22 @@ import json
 import posixpath
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
-from hpckit import shell
-from hpckit.backends import bundle
-from hpckit.backends.base import Order
-from hpckit.backends.determined import request
-from hpckit.backends.determined.master import Json
-from hpckit.backends.determined.request import CONTEXT, Site
-from hpckit.errors import HpckitError, InputError
-from hpckit.records import Job, Place, Record
+from hpckit import feedback, shell
+from hpckit.backends.base import Backend, EarlierCode, JobRejectedError, SubmitRequest, UnsureError
+from hpckit.backends.determined.api import DeterminedApi
+from hpckit.backends.determined.request import CONTEXT, Site, is_mounted, task_config
+from hpckit.backends.rest import ApiError, Json
+from hpckit.backends.staging import bundle, inputs
+from hpckit.backends.staging.inputs import StagedInput
+from hpckit.errors import HpckitError, InputError, UnreachableError
+from hpckit.records import ArraySlot, JobKey, Record
 
+_STARTER = shell.Program(bundle.PREPARATION, "backends/determined/start.sh")
 _FOLDER = ".hpckit"
 _START = f"{CONTEXT}/{_FOLDER}/start.sh"
 _MOST_BYTES = 70 << 20  # The master takes 96 MiB in one message, and hands the files on in base64.
@@ -34,11 +38,11 @@ class Mark(NamedTuple):
     run: str
     submission: int
     batch: int
-    slot: int
+    array_index: int
 
     @classmethod
-    def of(cls, record: Record, place: Place) -> Mark:
-        return cls(record.id, place.submission, place.batch, place.slot)
+    def of(cls, record: Record, slot: ArraySlot) -> Mark:
+        return cls(record.id, slot.submission, slot.batch, slot.array_index)
 
     @classmethod
     def parse(cls, description: str) -> Mark | None:
@@ -47,38 +51,28 @@ class Mark(NamedTuple):
 
 
 def kind(record: Record) -> str:
-    """Only a shell can be entered, so live work runs as one."""
-    return "shells" if "live" in record.labels else "commands"
+    """Only a shell can be entered, so interactive work runs as one."""
+    return "shells" if record.interactive else "commands"
 
 
-def bodies(order: Order, site: Site, placed: Mapping[str, str]) -> list[tuple[Job, Json]]:
-    """The launch request for each job of the submission. `placed` has the inputs that lie in the work folder."""
-    record, places = order.record, order.record.places()
-    stream = io.BytesIO()
-    bundle.write(order, stream, whole=True)  # What the work folder has kept can't be asked beforehand.
-    if stream.tell() > _MOST_BYTES:
-        problem = f"the code is {stream.tell() >> 20} MiB when packed, and Determined takes {_MOST_BYTES >> 20}"
-        raise InputError(f"{order.plan.request.source}: {problem}", "list data under inputs, or use code.exclude")
-    files = [
-        _file(_FOLDER, None),
-        _file(f"{_FOLDER}/bundle.tar", stream.getvalue()),
-        _file(f"{_FOLDER}/relay.py", shell.source("backends/determined/relay.py").encode()),
-    ]
-    files += [hook(f"bash {_START}")] if kind(record) == "shells" else []
-    packed, found = _pack(record), []
-    for job in record.jobs:
-        place = places[job.key]
-        if place.submission != order.submission.number:
-            continue
-        config = request.task_config(order.plan, order.plan.step(job.step), site)
-        name = f"/{job.point}" if job.point is not None else ""
-        config["description"] += f"{name} [hpckit {'/'.join(map(str, Mark.of(record, place)))}]"
-        config["environment"].setdefault("environment_variables", []).extend([f"HPCKIT_SLOT={place.slot}", *packed])
-        config |= {"entrypoint": ["bash", _START]} if kind(record) == "commands" else {}
-        start = _start(order, site, placed, config) + f"start_job {job.step} {place.batch}\n"
-        own = _file(f"{_FOLDER}/start.sh", start.encode(errors="surrogateescape"))
-        found.append((job, {"config": config, "files": [*files, own]}))
-    return found
+def submit(api: DeterminedApi, site: Site, request: SubmitRequest, backend: Backend) -> Record:
+    _check(request)
+    plan = request.plan
+    elsewhere = {name: source for name, source in plan.inputs.items() if not is_mounted(source)}
+    record, placed = inputs.stage(replace(request, plan=replace(plan, inputs=elsewhere)), backend)
+    record = replace(record, dir=f"{site.workdir}/runs/{record.id}")
+    bodies = _bodies(_from_first_copy(replace(request, record=record)), site, placed)
+    api.token()  # A master that is down must not leave a run in doubt.
+    request.record_intent(record)
+    ids: dict[JobKey, str] = {}
+    try:
+        for key, body in bodies.items():
+            ids[key] = _launch(api, site, kind(record), body, warn=not ids)
+    except HpckitError as error:
+        if ids:
+            _withdraw(api, kind(record), ids.values(), error)
+        raise
+    return replace(record, jobs=[replace(job, scheduler_id=ids.get(job.key, job.scheduler_id)) for job in record.jobs])
 
 
 def hook(command: str) -> Json:
@@ -100,23 +94,97 @@ def unpack_record(run: str, config: Json, frozen_profile: str) -> Record:
     return Record.parse(run, first, submissions, frozen_profile)
 
 
+def _check(request: SubmitRequest) -> None:
+    """Refuse what needs a thing that Determined lacks, or that only a started job leaves on the agents' storage."""
+    if request.after:
+        awaited = request.after[0].id
+        problem = f"--after: one Determined command can't wait for another, and {awaited} is still active"
+        raise InputError(problem, f"run `hpckit wait {awaited}` first")
+    resumed = request.record if request.submission.number > 1 else None
+    earlier = request.code.run if isinstance(request.code, EarlierCode) else resumed
+    if earlier and not any(job.attempt for job in earlier.jobs):
+        problem = f"run {earlier.id} never started, so its code never reached the agents' storage"
+        raise HpckitError(problem, f"use: hpckit rerun {earlier.id} --fresh-code")
+
+
+def _from_first_copy(request: SubmitRequest) -> SubmitRequest:
+    """A later submission of the same code may have been cancelled before it made its own copy."""
+    if not isinstance(request.code, EarlierCode):
+        return request
+    same = [each.number for each in request.code.run.submissions if each.code == request.submission.code]
+    return replace(request, code=request.code._replace(number=same[0]))
+
+
+def _launch(api: DeterminedApi, site: Site, kind: str, body: Json, *, warn: bool) -> str:
+    try:
+        reply = api.post(kind, body)
+    except ApiError as error:
+        raise JobRejectedError(site.profile, error.message) from None
+    if warn and "LAUNCH_WARNING_CURRENT_SLOTS_EXCEEDED" in (reply.get("warnings") or []):
+        feedback.warn("no agent of the pool has that many slots, so the job waits until one joins")
+    return str(reply[kind.removesuffix("s")]["id"])
+
+
+def _withdraw(api: DeterminedApi, kind: str, tasks: Collection[str], error: HpckitError) -> None:
+    """Some of a sweep's commands are queued. They go again if the master refused the rest, and stay otherwise."""
+    if not isinstance(error, UnreachableError):
+        with suppress(HpckitError):
+            for task in tasks:
+                api.kill(kind, task)
+            return
+    raise UnsureError(f"only {len(tasks)} of the run's jobs are known to be queued: {error.problem}") from None
+
+
+def _bodies(request: SubmitRequest, site: Site, placed: Mapping[str, StagedInput]) -> dict[JobKey, Json]:
+    """The launch request for each job of the submission. `placed` has the inputs that lie in the work folder."""
+    record, slots = request.record, request.record.array_slots()
+    stream = io.BytesIO()
+    bundle.write(request, stream, whole=True)  # What the work folder has kept can't be asked beforehand.
+    if stream.tell() > _MOST_BYTES:
+        problem = f"the code is {stream.tell() >> 20} MiB when packed, and Determined takes {_MOST_BYTES >> 20}"
+        raise InputError(f"{request.plan.request.source}: {problem}", "list data under inputs, or use code.exclude")
+    files = [
+        _file(_FOLDER, None),
+        _file(f"{_FOLDER}/bundle.tar", stream.getvalue()),
+        _file(f"{_FOLDER}/relay.py", shell.source("backends/determined/log_relay.py").encode()),
+    ]
+    files += [hook(f"bash {_START}")] if kind(record) == "shells" else []
+    packed, found = _pack(record), {}
+    for job in record.jobs:
+        slot = slots[job.key]
+        if slot.submission != request.submission.number:
+            continue
+        config = task_config(request.plan, request.plan.step(job.step), site)
+        name = f"/{job.point}" if job.point is not None else ""
+        config["description"] += f"{name} [hpckit {'/'.join(map(str, Mark.of(record, slot)))}]"
+        variables = config["environment"].setdefault("environment_variables", [])
+        variables += [f"HPCKIT_SLOT={slot.array_index}", *packed]
+        config |= {"entrypoint": ["bash", _START]} if kind(record) == "commands" else {}
+        start = _start(request, site, placed, config) + f"start_job {job.step} {slot.batch}\n"
+        own = _file(f"{_FOLDER}/start.sh", start.encode(errors="surrogateescape"))
+        found[job.key] = {"config": config, "files": [*files, own]}
+    return found
+
+
 def _pack(record: Record) -> list[str]:
     lines = map(json.dumps, [record.to_json(), *(each.to_json() for each in record.submissions)])
     packed = base64.b64encode(zlib.compress("\n".join(lines).encode())).decode()
     return [_RECORD + packed] if len(packed) < _MOST_RECORD_BYTES else []
 
 
-def _start(order: Order, site: Site, placed: Mapping[str, str], config: Json) -> str:
-    workdir, record = shell.quote(site.workdir), order.record
-    places = (posixpath.relpath(mount["container_path"], CONTEXT) for mount in config["bind_mounts"])
-    mounted = [name for name in places if not name.startswith("..")]
-    inputs = {name: shell.quote(f"{CONTEXT}/{name}") for name in mounted if name in order.plan.inputs}
+def _start(request: SubmitRequest, site: Site, placed: Mapping[str, StagedInput], config: Json) -> str:
+    workdir, record = shell.quote(site.workdir), request.record
+    targets = (posixpath.relpath(mount["container_path"], CONTEXT) for mount in config["bind_mounts"])
+    mounted = [name for name in targets if not name.startswith("..")]
+    linked = {
+        name: StagedInput("path", shell.quote(f"{CONTEXT}/{name}")) for name in mounted if name in request.plan.inputs
+    }
     lines = [
-        shell.source(*bundle.LIBRARY, "backends/determined/start.sh"),
-        f"workdir={workdir}; run=$workdir/runs/{record.id}; home=$run/submissions/{order.submission.number}",
+        _STARTER.text(),
+        f"set_submission {workdir} {record.id} {request.submission.number}",
         "prepare() {",
-        bundle.preparation(order, workdir, inputs | dict(placed)),
-        *(f"link_mount {shell.quote(name)}" for name in mounted if name not in inputs),
+        bundle.preparation(request, linked | dict(placed)),
+        *(f"link_mount {shell.quote(name)}" for name in mounted if name not in linked),
         "}\n",
     ]
     return "\n".join(lines)
@@ -124,12 +192,6 @@ def _start(order: Order, site: Site, placed: Mapping[str, str], config: Json) ->
 
 def _file(path: str, content: bytes | None) -> Json:
     """A folder, where there is no content. The types are those of tar."""
-    what = {"type": ord("5"), "mode": 0o755} if content is None else {"type": ord("0"), "mode": 0o644}
-    return {
-        "path": path,
-        **what,
-        "content": base64.b64encode(content or b"").decode(),
-        "mtime": "0",
-        "uid": 0,
-        "gid": 0,
-    }
+    tar_type, mode = ("5", 0o755) if content is None else ("0", 0o644)
+    encoded = base64.b64encode(content or b"").decode()
+    return {"path": path, "type": ord(tar_type), "mode": mode, "content": encoded, "mtime": "0", "uid": 0, "gid": 0}

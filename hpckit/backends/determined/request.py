@@ -1,7 +1,5 @@
 """A step as a task config. Nothing here connects."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from typing import Any
@@ -9,7 +7,9 @@ from typing import Any
 import yaml
 
 from hpckit import script, shell
-from hpckit.backends.determined import account
+from hpckit.backends.determined import credentials
+from hpckit.backends.determined.options import DeterminedOptions
+from hpckit.config.layers import non_empty
 from hpckit.config.profile import Profile
 from hpckit.errors import InputError
 from hpckit.plan.steps import Plan, Step
@@ -24,8 +24,8 @@ class Site:
     """A profile's paths with the user's name filled in. The master takes paths as they are, with no shell between."""
 
     def __init__(self, profile: Profile, master: str | None = None) -> None:
-        self.profile, self.options = profile, profile.determined
-        self.user = account.user(master or self.options.address, self.options.user)
+        self.profile, self.options = profile, DeterminedOptions.of(profile)
+        self.user = credentials.user(master or self.options.address, self.options.user)
         self._variables = {"USER": self.user}
         self.home = self._variables["HOME"] = self.path(self.options.home, f"{profile.name}: determined.home")
         self.workdir = self.path(profile.workdir, f"{profile.name}: workdir")
@@ -51,22 +51,22 @@ class Site:
     def mounts(self, plan: Plan, step: Step) -> list[Config]:
         """The profile's, and those of inputs on the agents. An input displaces a mount in the same place."""
         project, found = step.resources.account, {}
-        for place, mount in self.options.bind_mounts.items():
-            where = f"{self.profile.name}: determined.bind_mounts.{place}"
+        for target, mount in self.options.bind_mounts.items():
+            where = f"{self.profile.name}: determined.bind_mounts.{target}"
             if not mount.host_path:
                 raise InputError(f"{where}: has no host_path", "add one")
             if project or not re.search(r"\$\{?PROJECT\b", mount.host_path):
-                found[_inside(place)] = (self.path(mount.host_path, where, project), mount.read_only)
+                found[_container_path(target)] = (self.path(mount.host_path, where, project), mount.read_only)
         for name, source in plan.inputs.items():
             where = f"{plan.request.source}: inputs.{name}"
             if source.startswith("gs://"):
                 raise InputError(f"{where}: {self.profile.name} can't reach {source}")
-            found.pop(_inside(name), None)
+            found.pop(_container_path(name), None)
             if is_mounted(source):
-                found[_inside(name)] = (self.path(source, where, project), False)
+                found[_container_path(name)] = (self.path(source, where, project), False)
         return [
-            {"host_path": host, "container_path": place, **({"read_only": True} if read_only else {})}
-            for place, (host, read_only) in found.items()
+            {"host_path": host, "container_path": target, **({"read_only": True} if read_only else {})}
+            for target, (host, read_only) in found.items()
         ]
 
 
@@ -80,7 +80,7 @@ def task_config(plan: Plan, step: Step, site: Site) -> Config:
     asked, profile = step.resources, plan.profile
     model = asked.gpu_type if asked.total_gpus else None
     resources = {
-        "resource_pool": asked.partition or (model and profile.gpu_types.get(model, model)),
+        "resource_pool": asked.partition or (model and profile.gpu_name(model)),
         "shm_size": asked.shm_size and asked.shm_size.bytes,  # Older masters take only bytes.
     }
     environment = {
@@ -93,8 +93,8 @@ def task_config(plan: Plan, step: Step, site: Site) -> Config:
         mounts.insert(0, site.storage())
     return {
         "description": f"{site.user}: {step.title}",
-        "resources": {"slots": asked.total_gpus, **_given(resources)},
-        "environment": _given(environment),
+        "resources": {"slots": asked.total_gpus, **non_empty(resources)},
+        "environment": non_empty(environment),
         "bind_mounts": mounts,
     }
 
@@ -112,21 +112,16 @@ def render(plan: Plan, step: Step) -> str:
     return heading + yaml.dump(config, Dumper=_Readable, sort_keys=False, allow_unicode=True, width=120)
 
 
-def _inside(place: str) -> str:
-    return posixpath.normpath(posixpath.join(CONTEXT, place))
-
-
-def _given(values: Config) -> Config:
-    return {name: value for name, value in values.items() if value}
+def _container_path(target: str) -> str:
+    return posixpath.normpath(posixpath.join(CONTEXT, target))
 
 
 class _Readable(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
         # `det` reads YAML 1.2, where more looks like a number (1e3, 0o7) than PyYAML would quote.
         style = "|" if "\n" in data else "'" if re.match(r"[-+.]?\d", data) else None
-        return self.represent_scalar(
-            "tag:yaml.org,2002:str", data, '"' if re.search("[\x85\u2028\u2029]", data) else style
-        )
+        style = '"' if re.search("[\x85\u2028\u2029]", data) else style
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
 
 _Readable.add_representer(str, _Readable.represent_str)

@@ -1,6 +1,5 @@
-# shellcheck shell=bash disable=SC2154
-# What a task's container runs. The lines that follow this file set `workdir`, `run` and `home`, define `prepare`,
-# which turns the bundle into the run's folder, and call `start_job`.
+# What a task's container runs. The lines that follow this file call `set_submission`, define `prepare`, which turns
+# the bundle into the run's folder, and call `start_job`.
 
 context=$(cd "${0%/*}" && pwd)
 unset HPCKIT_RECORD
@@ -36,11 +35,14 @@ set_up() {
 
 # link_mount NAME: show one of the profile's mounts in the job's folder, unless the code has that name.
 link_mount() {
-  [[ -e $run/shared/$1 || -L $run/shared/$1 ]] || link_input "$1" "${context%/*}/$1"
+  check_arguments "$# == 1"
+  local link=$run/shared/$1
+  exists "$link" || { mkdir -p "${link%/*}" && ln -s "${context%/*}/$1" "$link"; } || no_room
 }
 
 # start_job STEP BATCH
 start_job() {
+  check_arguments "$# == 2"
   local index=$HPCKIT_SLOT point
   unset HPCKIT_SLOT
   set_up

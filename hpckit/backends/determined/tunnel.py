@@ -3,29 +3,26 @@
 `python tunnel.py MASTER USER SERVICE` is a ProxyCommand for ssh.
 """
 
-from __future__ import annotations
-
-import os
 import socket
 import ssl
 import sys
-import threading
 from contextlib import suppress
 from typing import Any
 
 import websocket
 
-from hpckit.backends.determined import account
+from hpckit.backends.determined import credentials
+from hpckit.transports import console
 
 
-class Tunnel:
+class WebSocketStream:
     """A `Stream` to a shell's sshd, by the task's id, or to a declared port, by `ID:PORT`."""
 
     def __init__(self, master: str, service: str, token: str | None) -> None:
-        trust = account.trust(master)
+        trust = credentials.trust(master)
         tls: dict[str, Any] = {"ca_certs": trust} if isinstance(trust, str) else {}
         tls |= {} if trust else {"cert_reqs": ssl.CERT_NONE, "check_hostname": False}
-        tls |= {"server_hostname": name} if (name := account.certificate_name()) else {}
+        tls |= {"server_hostname": name} if (name := credentials.certificate_name()) else {}
         self._rest = b""
         try:
             self._socket: Any = websocket.create_connection(
@@ -71,21 +68,12 @@ class Tunnel:
 
 def main(master: str, user: str, service: str) -> None:
     try:
-        tunnel = Tunnel(master, service, next(iter(account.tokens(master, user)), None))
+        stream = WebSocketStream(master, service, next(iter(credentials.tokens(master, user)), None))
     except ConnectionError as error:
         sys.exit(f"no way to Determined's shell {service}: {error}")
-
-    def send() -> None:
-        with suppress(OSError):
-            while data := os.read(0, 1 << 16):
-                tunnel.sendall(data)
-        tunnel.close()
-
-    threading.Thread(target=send, daemon=True).start()
-    with suppress(OSError), open(1, "wb", closefd=False) as output:
-        while data := tunnel.recv(1 << 20):
-            output.write(data)
-            output.flush()
+    with suppress(OSError), console.forwarding_input(stream.sendall, stream.close):
+        while data := stream.recv(1 << 20):
+            console.write(1, data)
 
 
 if __name__ == "__main__":

@@ -1,37 +1,26 @@
 """The few calls to Compute Engine and Cloud Storage that hpckit makes."""
 
-from __future__ import annotations
-
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 from urllib.parse import quote
+
+import google.auth
+from google.auth.credentials import AnonymousCredentials
+from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError, TransportError
+from google.auth.transport.requests import AuthorizedSession
+from requests import RequestException, Response, Session
 
 from hpckit.backends import rest
 from hpckit.backends.gce.layout import Layout, split
+from hpckit.backends.rest import ApiError, Json
 from hpckit.config.profile import Profile
-from hpckit.errors import HpckitError, NoConnectionError, UnreachableError
-
-if TYPE_CHECKING:
-    from requests import Response, Session
-
-Json = dict[str, Any]
+from hpckit.errors import NoConnectionError, UnreachableError
 
 LOG_IN = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS"
 _UNAUTHORIZED, _FORBIDDEN, NOT_FOUND, CONFLICT, _PRECONDITION_FAILED, _PAST_THE_END = 401, 403, 404, 409, 412, 416
-
-
-class GoogleError(HpckitError):
-    """An API said no."""
-
-    def __init__(self, reply: Response) -> None:
-        words = f"{reply.status_code} {' '.join(reply.text.split())[:300] or reply.reason}"
-        with suppress(ValueError, LookupError, TypeError):
-            words = reply.json()["error"]["message"]
-        super().__init__(f"Google Cloud says: {words}")
-        self.status, self.words = reply.status_code, words
 
 
 class LoginError(NoConnectionError):
@@ -40,16 +29,19 @@ class LoginError(NoConnectionError):
     exit_status = 1
 
 
-class Api:
+class GoogleApi:
     """Compute Engine's resources go by their path, `projects/...`, and objects by their gs:// address."""
 
     def __init__(self, profile: Profile) -> None:
         self.layout = Layout(profile)
-        self._stand_in = bool(profile.gce.endpoint)
+        self._session: Session | None = None
+        self._connecting = threading.Lock()
 
     def compute(self, method: str, path: str, body: Json | None = None, **query: str) -> Json:
-        reply: Json = self._send(method, f"{self.layout.compute}/{path}", json=body, params=query).json()
-        return reply
+        return dict(self._send(method, f"{self.layout.compute}/{path}", json=body, params=query).json())
+
+    def delete_resource(self, path: str) -> None:
+        self._send("DELETE", f"{self.layout.compute}/{path}", NOT_FOUND)
 
     def compute_pages(self, path: str, **query: str) -> Iterator[Json]:
         return self._pages(f"{self.layout.compute}/{path}", query)
@@ -83,13 +75,11 @@ class Api:
 
     def chunks(self, address: str, start: int, generation: str) -> Iterator[bytes]:
         """One version of an object, from `start` on."""
-        import requests
-
         query, headers = {"alt": "media", "generation": generation}, {"Range": f"bytes={start}-"} if start else {}
         with self._send("GET", self.layout.object_url(address), params=query, headers=headers, stream=True) as reply:
             try:
                 yield from reply.iter_content(1 << 20)
-            except requests.RequestException:
+            except RequestException:
                 raise UnreachableError(f"the download of {address} broke off", "try again: it goes on") from None
 
     def write(self, address: str, data: bytes | IO[bytes], **query: str) -> bool:
@@ -104,18 +94,20 @@ class Api:
         """Write an object unless it exists. True if it now holds `data`, maybe from a try whose reply was lost."""
         return self.write(address, data, ifGenerationMatch="0") or self.read(address) == data
 
-    def copy(self, source: str, address: str) -> None:
+    def copy(self, source: str, address: str) -> bool:
+        """False if there is no such source."""
         target = self.layout.object_url(address).removeprefix(f"{self.layout.storage}/storage/v1/")
         url = f"{self.layout.object_url(source)}/rewriteTo/{target}"
         query: dict[str, str] = {}
-        while not (reply := self._send("POST", url, params=query, json={}).json())["done"]:
-            query = {"rewriteToken": reply["rewriteToken"]}
+        while (reply := self._send("POST", url, NOT_FOUND, params=query, json={})).ok and not reply.json()["done"]:
+            query = {"rewriteToken": reply.json()["rewriteToken"]}
+        return reply.ok
 
     def remove(self, address: str) -> None:
         self._send("DELETE", self.layout.object_url(address), NOT_FOUND)
 
     def close(self) -> None:
-        if "_session" in self.__dict__:
+        if self._session:
             self._session.close()
 
     def _pages(self, url: str, query: dict[str, str]) -> Iterator[Json]:
@@ -128,9 +120,8 @@ class Api:
 
     def _send(self, method: str, url: str, *expected: int, **arguments: Any) -> Response:
         """Every call here can be repeated: an insert carries a request id, and an upload writes the same again."""
-        session = self._session
-        from google.auth.exceptions import GoogleAuthError, TransportError
-
+        with self._connecting:
+            session = self._session = self._session or _open_session(stand_in=bool(self.layout.options.endpoint))
         try:
             reply = rest.send(session, method, url, repeatable=True, **arguments)
         except TransportError as error:
@@ -138,30 +129,30 @@ class Api:
         except GoogleAuthError as error:
             raise LoginError(f"your Google login has expired, or was refused: {error}", LOG_IN) from None
         if reply.status_code == _UNAUTHORIZED:
-            raise LoginError(f"your Google login was refused: {GoogleError(reply).words}", LOG_IN)
+            raise LoginError(f"your Google login was refused: {_error(reply).message}", LOG_IN)
         if reply.status_code == _FORBIDDEN and "rateLimitExceeded" in reply.text:
-            raise UnreachableError(GoogleError(reply).problem, "try again in a minute")
+            raise UnreachableError(_error(reply).problem, "try again in a minute")
         if not reply.ok and reply.status_code not in expected:
-            raise GoogleError(reply)
+            raise _error(reply)
         return reply
 
-    @cached_property
-    def _session(self) -> Session:
-        rest.require_extra("gce", "google.auth", "requests")
-        from google.auth.credentials import AnonymousCredentials
-        from google.auth.transport.requests import AuthorizedSession
 
-        credentials = AnonymousCredentials() if self._stand_in else _default_credentials()  # type: ignore[no-untyped-call]
-        # It renews a token before that expires. Its own retry after a 401 would send a file from its end.
-        session: Session = AuthorizedSession(credentials, refresh_status_codes=())  # type: ignore[no-untyped-call]
-        session.trust_env = not self._stand_in  # No proxy lies on the way to loopback.
-        return session
+def _error(reply: Response) -> ApiError:
+    message = f"{reply.status_code} {' '.join(reply.text.split())[:300] or reply.reason}"
+    with suppress(ValueError, LookupError, TypeError):
+        message = reply.json()["error"]["message"]
+    return ApiError("Google Cloud says", reply.status_code, message)
+
+
+def _open_session(*, stand_in: bool) -> Session:
+    credentials = AnonymousCredentials() if stand_in else _default_credentials()  # type: ignore[no-untyped-call]
+    # It renews a token before that expires. Its own retry after a 401 would send a file from its end.
+    session: Session = AuthorizedSession(credentials, refresh_status_codes=())  # type: ignore[no-untyped-call]
+    session.trust_env = not stand_in  # No proxy lies on the way to loopback.
+    return session
 
 
 def _default_credentials() -> Any:
-    import google.auth
-    from google.auth.exceptions import DefaultCredentialsError
-
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Of a missing quota project, which these two APIs don't need.

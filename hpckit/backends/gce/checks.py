@@ -1,34 +1,32 @@
 """Asks Google about all that a VM will need, before anything is made, and says what it will be."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Generator, Iterator
+from itertools import chain, starmap
 from pathlib import Path
 
-from hpckit import feedback
-from hpckit.backends.gce import request
-from hpckit.backends.gce.api import NOT_FOUND, Api, GoogleError, Json
+from hpckit import feedback, threads
+from hpckit.backends.gce import dialect, machines, request
+from hpckit.backends.gce.api import NOT_FOUND, GoogleApi
 from hpckit.backends.gce.layout import split
+from hpckit.backends.gce.options import GceOptions
+from hpckit.backends.rest import ApiError, Json
 from hpckit.config.units import Memory
 from hpckit.errors import InputError
 from hpckit.plan.steps import Plan
-from hpckit.schedulers import gce
 
 
-def usable_zones(api: Api, plan: Plan) -> list[str]:
+def usable_zones(api: GoogleApi, plan: Plan) -> list[str]:
     """The profile's zones that offer what the job needs. Raises with all that is wrong."""
-    checks, zones = _Checks(api, plan), plan.profile.gce.zones
-    general: list[Callable[[], Iterator[str]]] = [checks.bucket, checks.image, checks.network]
-    general += [partial(checks.input, name, address) for name, address in request.inputs(plan).items()]
-    first = list(general.pop(0)())  # Alone, so that the login is looked for and renewed once.
-    with ThreadPoolExecutor(8) as pool:
-        answers = [pool.submit(list, check()) for check in general]
-        by_zone = dict(zip(zones, pool.map(lambda zone: list(checks.zone(zone)), zones), strict=True))
-        problems = [*first, *(problem for answer in answers for problem in answer.result())]
+    checks, zones = _Checks(api, plan), api.layout.options.zones
+    inputs = request.inputs(plan)
+    problems = list(checks.bucket())  # Alone, so that the login is renewed once.
+    # These generators ask nothing until a thread reads them.
+    general = [checks.image(), checks.network(), *starmap(checks.input, inputs.items())]
+    answers = threads.fan_out(list, [*map(checks.zone, zones), *general], limit=8)
+    by_zone = dict(zip(zones, answers, strict=False))
+    problems += chain(*answers[len(zones) :])
     usable = [zone for zone in by_zone if not by_zone[zone]]
-    lacks = list(dict.fromkeys(problem for each in by_zone.values() for problem in each))
+    lacks = list(dict.fromkeys(chain(*by_zone.values())))
     if problems or not usable:
         lines = "".join(f"\n  {problem}" for problem in [*problems, *lacks])
         raise InputError(f"{plan.request.source} can't run on {plan.profile.name}:{lines}", "nothing was made")
@@ -39,15 +37,15 @@ def usable_zones(api: Api, plan: Plan) -> list[str]:
 
 def summary(plan: Plan, zones: list[str]) -> str:
     (step,), profile = plan.steps, plan.profile
-    resources, options = step.resources, profile.gce
-    machine = gce.machine(resources, profile)
+    resources, options = step.resources, GceOptions.of(profile)
+    machine = machines.choose(resources, profile)
     gpus = f" with {resources.total_gpus} {machine.accelerator}" if machine.accelerator else ""
     kept = f", and {step.keep_alive} of keep_alive" if step.keep_alive else ""
     lines = {
         "machine": f"{machine.type}{gpus}{', Spot' if resources.spot else ''}",
         "zone": ", or else ".join(zones),
-        "disk": f"{request.disk_gb(profile)} GB, from {options.image or options.image_family}",
-        "time": f"up to {resources.time} for the job{kept}; the VM goes after {gce.lifetime(step)} at the latest",
+        "disk": f"{options.disk_gb} GB, from {options.boot_image}",
+        "time": f"up to {resources.time} for the job{kept}; the VM goes after {dialect.lifetime(step)} at the latest",
         "files": profile.workdir,
     }
     return f"One VM, billed to project {options.project}:" + "".join(f"\n  {a:<9}{b}" for a, b in lines.items())
@@ -56,13 +54,14 @@ def summary(plan: Plan, zones: list[str]) -> str:
 class _Checks:
     """Each method yields problems, and a problem starts with the key that is to blame."""
 
-    def __init__(self, api: Api, plan: Plan) -> None:
+    def __init__(self, api: GoogleApi, plan: Plan) -> None:
         self._api, self._profile, self._resources = api, plan.profile, plan.steps[0].resources
+        self._options = api.layout.options
 
     def bucket(self) -> Iterator[str]:
         try:
             next(self._api.objects(self._api.layout.folder("-")), None)
-        except GoogleError as error:
+        except ApiError as error:
             yield _problem("workdir", f"there is no bucket {split(self._profile.workdir)[0]}", error)
 
     def input(self, name: str, address: str | Path) -> Iterator[str]:
@@ -72,25 +71,24 @@ class _Checks:
         try:
             if not (split(address)[1] and self._api.facts(address)) and not any(self._api.objects(address)):
                 yield f"inputs.{name}: there is nothing at {address}"
-        except GoogleError as error:
+        except ApiError as error:
             yield _problem(f"inputs.{name}", f"there is no bucket {split(address)[0]}", error)
 
     def image(self) -> Iterator[str]:
-        options = self._profile.gce
+        options = self._options
         key = "gce.image" if options.image else "gce.image_family"
-        missing = f"{options.image or options.image_family} doesn't exist"
-        image = yield from self._get(request.image(self._profile), key, missing)
-        if (least := max(10, int(image.get("diskSizeGb", 0)))) > request.disk_gb(self._profile):
+        image = yield from self._get(options.image_path, key, f"{options.boot_image} doesn't exist")
+        if (least := max(10, int(image.get("diskSizeGb", 0)))) > options.disk_gb:
             yield f"gce.disk_size: {options.disk_size} is less than the {least}G that the image needs"
 
     def network(self) -> Iterator[str]:
-        if path := request.network(self._profile):
+        if path := self._options.network_path:
             network = yield from self._get(path, "gce.network", f"there is no network {_last(path)}")
-            if network.get("autoCreateSubnetworks") is False and not self._profile.gce.subnet:
+            if network.get("autoCreateSubnetworks") is False and not self._options.subnet:
                 yield f"gce.subnet: is missing, and {_last(path)} is a custom-mode network"
 
     def zone(self, zone: str) -> Iterator[str]:
-        options, path = self._profile.gce, f"{self._api.layout.project}/zones/{zone}"
+        options, path = self._options, f"{self._api.layout.project}/zones/{zone}"
         found = yield from self._get(path, "gce.zones", f"project {options.project} has no zone {zone}")
         if not found:
             return
@@ -98,7 +96,7 @@ class _Checks:
         if options.min_cpu_platform not in (None, "Automatic", *platforms):
             yield f"gce.min_cpu_platform: {zone} has no {options.min_cpu_platform}, but {', '.join(platforms)}"
         yield from self._subnet(zone)
-        machine = gce.machine(self._resources, self._profile)
+        machine = machines.choose(self._resources, self._profile)
         missing = f"{zone} has no {machine.type}"
         if size := (yield from self._get(f"{path}/machineTypes/{machine.type}", "resources.machine_type", missing)):
             yield from self._size(size, attached=bool(machine.accelerator))
@@ -106,8 +104,8 @@ class _Checks:
             yield from self._get(f"{path}/acceleratorTypes/{model}", "resources.gpu_type", f"{zone} has no {model}")
 
     def _subnet(self, zone: str) -> Iterator[str]:
-        region, network = zone.rpartition("-")[0], request.network(self._profile)
-        if not (path := request.subnet(self._profile, zone)):
+        region, network = zone.rpartition("-")[0], self._options.network_path
+        if not (path := self._options.subnet_path(zone)):
             return
         missing = f"{region} has no subnet {_last(path)}"
         if f"/regions/{region}/" not in path:
@@ -127,7 +125,7 @@ class _Checks:
         built_in = machine.get("accelerators", [])
         count = sum(each["guestAcceleratorCount"] for each in built_in)
         models = ", ".join(each["guestAcceleratorType"] for each in built_in)
-        model = gce.gpu_model(asked, self._profile)
+        model = machines.gpu_model(asked, self._profile)
         if not attached and count < asked.total_gpus:
             yield f"{has} {count} GPUs and takes no more, and the job asks for {asked.total_gpus}"
         elif count and asked.gpu_type != self._profile.default_gpu_type and model not in models:
@@ -136,13 +134,13 @@ class _Checks:
     def _get(self, path: str, key: str, missing: str) -> Generator[str, None, Json]:
         try:
             return self._api.compute("GET", path)
-        except GoogleError as error:
+        except ApiError as error:
             yield _problem(key, missing, error)
             return {}
 
 
-def _problem(key: str, missing: str, error: GoogleError) -> str:
-    return f"{key}: {missing if error.status == NOT_FOUND else error.words}"
+def _problem(key: str, missing: str, error: ApiError) -> str:
+    return f"{key}: {missing if error.status == NOT_FOUND else error.message}"
 
 
 def _last(path: str) -> str:

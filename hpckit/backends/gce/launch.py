@@ -1,6 +1,4 @@
-"""Puts a submission into the bucket and creates its VM, once."""
-
-from __future__ import annotations
+"""Puts a submission and its inputs into the bucket, and creates its VM, once."""
 
 import io
 import json
@@ -9,27 +7,35 @@ import uuid
 import zipfile
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from tempfile import TemporaryFile
 
-from hpckit import feedback, shell
-from hpckit.backends import bundle
-from hpckit.backends.base import Order, Origin, RefusedError, UnsureError
-from hpckit.backends.gce import checks, inputs, request
-from hpckit.backends.gce.api import CONFLICT, NOT_FOUND, Api, GoogleError, Json, LoginError
+from hpckit import feedback, shell, threads
+from hpckit.backends.base import EarlierCode, JobRejectedError, SubmitRequest, UnsureError
+from hpckit.backends.gce import checks
+from hpckit.backends.gce.api import CONFLICT, GoogleApi, LoginError
 from hpckit.backends.gce.layout import vm_name
+from hpckit.backends.gce.request import inputs, instance
+from hpckit.backends.rest import ApiError, Json
+from hpckit.backends.staging import bundle
 from hpckit.errors import HpckitError, InputError, UnreachableError
+from hpckit.formatting import show_count, show_size
+from hpckit.plan.steps import Plan
+from hpckit.records import Record
+from hpckit.transfer import cache, listing, sources
+from hpckit.transfer.listing import FILE, FileEntry
 
 _NO_CAPACITY = ("ZONE_RESOURCE_POOL_EXHAUSTED", "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS")
 
 
-def submit(api: Api, order: Order) -> None:
-    record, profile, number = order.record, order.plan.profile, order.submission.number
-    if order.after:
+def submit(api: GoogleApi, request: SubmitRequest) -> Record:
+    record, profile, number = request.record, request.plan.profile, request.submission.number
+    if request.after:
         problem = f"--after: {profile.name} can't honour it: a VM would cost money while it waits"
-        raise InputError(problem, f"run `hpckit wait {order.after[0].id}` first")
-    zones = checks.usable_zones(api, order.plan)
-    summary = checks.summary(order.plan, zones)
-    if order.yes:
+        raise InputError(problem, f"run `hpckit wait {request.after[0].id}` first")
+    zones = checks.usable_zones(api, request.plan)
+    summary = checks.summary(request.plan, zones)
+    if request.yes:
         feedback.note(summary)
     elif not feedback.confirm(f"{summary}\nCreate it?"):
         raise HpckitError(f"{summary}\nIt was not created.", "add --yes to create it without being asked")
@@ -37,34 +43,62 @@ def submit(api: Api, order: Order) -> None:
     folder = api.layout.folder(record.id)
     if number > 1 and not api.facts(f"{folder}/run.json"):
         raise HpckitError(f"the run's folder is gone: {folder}")
-    placed = inputs.place(api, order.plan)
-    order.record_intent()
-    if not api.create(f"{folder}/submission-{number}.json", json.dumps(order.submission.to_json()).encode()):
+    placed = _place_inputs(api, request.plan)
+    request.record_intent(record)
+    if not api.create(f"{folder}/submission-{number}.json", json.dumps(request.submission.to_json()).encode()):
         raise HpckitError(f"another command has just resumed {record.id}", f"see `hpckit status {record.id}`")
     try:
-        _upload(api, order, f"{folder}/submissions/{number}", placed)
+        _upload(api, request, f"{folder}/submissions/{number}", placed)
         api.write(f"{folder}/run.json", json.dumps(record.to_json()).encode())
-        _create(api, order, zones)
+        _create(api, request, zones)
     except HpckitError as error:
-        # Where the outcome is open, the poll that follows settles it.
-        if not (isinstance(error, UnsureError) or (isinstance(error, UnreachableError) and error.maybe_sent)):
+        if not error.maybe_sent:  # Otherwise the poll that follows finds out.
             with suppress(HpckitError):
                 _undo(api, folder, number)
         raise
-    record.dir = folder
-    record.jobs = [replace(job, scheduler_id=vm_name(record.id, number)) for job in record.jobs]
+    jobs = [replace(job, scheduler_id=vm_name(record.id, number)) for job in record.jobs]
+    return replace(record, dir=folder, jobs=jobs)
 
 
-def _upload(api: Api, order: Order, home: str, placed: Json) -> None:
-    (step,), record, code = order.plan.steps, order.record, order.code
-    if isinstance(code, Origin):
-        frozen = f"{api.layout.folder(code.run.id)}/submissions/{code.number}/code.tar"
+def _place_inputs(api: GoogleApi, plan: Plan) -> Json:
+    """For the agent: each input's gs:// address or, if it comes from this machine, what it consists of."""
+    placed: Json = {}
+    for name, source in inputs(plan).items():
         try:
-            api.copy(frozen, f"{home}/code.tar")
-        except GoogleError as error:
-            if error.status != NOT_FOUND:
-                raise
-            raise HpckitError(f"the frozen code is gone: {frozen}", "add --fresh-code") from None
+            placed[name] = source if isinstance(source, str) else _upload_input(api, name, source)
+        except OSError as error:
+            raise HpckitError(f"inputs.{name}: can't read {error.filename}: {error.strerror}") from None
+    return placed
+
+
+def _upload_input(api: GoogleApi, name: str, path: Path) -> list[tuple[str, str, str]]:
+    """Each entry's name, its kind, and its address or link. Each version of a file is an object of its own."""
+    files = sources.self_contained(path, name)
+    store = f"{api.layout.workdir}/inputs/{cache.key(str(path.resolve()))}"
+    held = {f"{store}/{key}": int(facts["size"]) for key, facts in api.objects(store)}
+
+    def address(entry: FileEntry) -> str:
+        return f"{store}/{cache.key(entry.path, str(entry.size), str(entry.mtime_ns), str(entry.ctime_ns))}"
+
+    def send(entry: FileEntry) -> None:
+        with Path(entry.path).open("rb") as file:
+            api.write(address(entry), file if entry.size else b"")
+        advance(entry.size)
+
+    due = {address(e): e for e in files.values() if e.kind == FILE and held.get(address(e)) != e.size}.values()
+    with feedback.progress("uploading", listing.total_size(due)) as advance:
+        threads.fan_out(send, due, limit=8)
+    if due:
+        feedback.note(f"inputs.{name}: uploaded {show_count(len(due))} ({show_size(listing.total_size(due))})")
+    return [(below, e.kind, address(e) if e.kind == FILE else e.link) for below, e in files.items()]
+
+
+def _upload(api: GoogleApi, request: SubmitRequest, home: str, placed: Json) -> None:
+    (step,), record, code = request.plan.steps, request.record, request.code
+    if isinstance(code, EarlierCode):
+        frozen = f"{api.layout.folder(code.run.id)}/submissions/{code.number}/code.tar"
+        if not api.copy(frozen, f"{home}/code.tar"):
+            raise HpckitError(f"the frozen code is gone: {frozen}", "add --fresh-code")
     elif code:
         with TemporaryFile() as file:
             with tarfile.open(fileobj=file, mode="w") as tar:
@@ -72,16 +106,17 @@ def _upload(api: Api, order: Order, home: str, placed: Json) -> None:
             file.seek(0)
             api.write(f"{home}/code.tar", file)
     scripts = io.BytesIO()
-    bundle.write(replace(order, code=None), scripts)
+    bundle.write(replace(request, code=None), scripts)
     settings = {
         "storage": api.layout.storage,
         "folder": api.layout.folder(record.id),
         "run": record.id,
-        "submission": order.submission.number,
-        "vm": vm_name(record.id, order.submission.number),
+        "submission": request.submission.number,
+        "vm": vm_name(record.id, request.submission.number),
         "step": step.name,
         "has_code": bool(code),
         "inputs": placed,
+        "gpus": step.resources.total_gpus,
         "keep_alive": step.keep_alive.seconds if step.keep_alive else 0,
     }
     api.write(f"{home}/bundle.tar", scripts.getvalue())
@@ -98,36 +133,36 @@ def _agent() -> bytes:
     return packed.getvalue()
 
 
-def _create(api: Api, order: Order, zones: list[str]) -> None:
-    profile = order.plan.profile
+def _create(api: GoogleApi, request: SubmitRequest, zones: list[str]) -> None:
+    profile = request.plan.profile
     for zone in zones:
         feedback.note(f"Creating the VM in {zone}.")
-        if not (errors := _insert(api, order, zone)):
+        if not (errors := _insert(api, request, zone)):
             return
         if quota := next((error for error in errors if error.get("code") == "QUOTA_EXCEEDED"), None):
             fix = "ask for more under IAM & Admin > Quotas; a new project often has 0 of GPUS_ALL_REGIONS"
-            raise HpckitError(f"project {profile.gce.project} is out of quota: {_quota(quota)}", fix)
+            raise HpckitError(f"project {api.layout.options.project} is out of quota: {_quota(quota)}", fix)
         if not any(error.get("code") in _NO_CAPACITY for error in errors):
-            raise RefusedError(profile, "\n".join(error.get("message") or error["code"] for error in errors))
+            raise JobRejectedError(profile, "\n".join(error.get("message") or error["code"] for error in errors))
         feedback.note(f"{zone} has no capacity for it just now.")
     raise HpckitError(
         f"there is no capacity for this VM in {' or '.join(zones)}", "try later, or add more zones to the profile"
     )
 
 
-def _insert(api: Api, order: Order, zone: str) -> list[Json]:
+def _insert(api: GoogleApi, request: SubmitRequest, zone: str) -> list[Json]:
     """The errors, if the VM surely wasn't made."""
-    run, submission = order.record.id, order.submission
-    body = request.instance(order.plan.steps[0], order.plan.profile, zone, run, submission.number)
+    run, submission = request.record.id, request.submission
+    body = instance(request.plan.steps[0], request.plan.profile, zone, run, submission.number)
     # Google answers a repeated id with the first operation. A refused resume's number is used again, but not its time.
     request_id = uuid.uuid5(uuid.NAMESPACE_URL, f"{body['name']} {submission.created} {zone}")
     operation = None
     try:
         operation = api.compute("POST", f"{api.layout.project}/zones/{zone}/instances", body, requestId=str(request_id))
         return api.finish(zone, operation)
-    except (GoogleError, UnreachableError) as error:
-        if not operation and isinstance(error, GoogleError) and error.status != CONFLICT:
-            return [{"code": "QUOTA_EXCEEDED" if "Quota '" in error.words else "", "message": error.words}]
+    except (ApiError, UnreachableError) as error:
+        if not operation and isinstance(error, ApiError) and error.status != CONFLICT:
+            return [{"code": "QUOTA_EXCEEDED" if "Quota '" in error.message else "", "message": error.message}]
         if not operation and isinstance(error, LoginError):
             raise
         raise UnsureError(f"Compute Engine didn't confirm the VM: {error.problem}") from None
@@ -139,7 +174,7 @@ def _quota(error: Json) -> str:
     return " ".join([*error.get("message", "").split(), *(f"({name})" for name in names if name)])
 
 
-def _undo(api: Api, folder: str, number: int) -> None:
+def _undo(api: GoogleApi, folder: str, number: int) -> None:
     for name, _ in list(api.objects(folder)):
         if number == 1 or name.startswith((f"submissions/{number}/", f"submission-{number}.")):
             api.remove(f"{folder}/{name}")

@@ -8,17 +8,18 @@ A run's folder holds, so that one listing tells all about it:
     state, log                     the supervisor's verdicts, and what the job printed
     submissions/N/                 what that VM fetches: agent.pyz, settings.json, bundle.tar and code.tar
     outputs/                       the files that the job made or changed
+    run-dir/                       those that it wrote into $HPCKIT_RUN_DIR
+    outputs.links, run-dir.links   its links to folders and into inputs, as JSON
 
 Beside the runs, inputs/ holds what came from the user's machine.
 """
-
-from __future__ import annotations
 
 import getpass
 import hashlib
 import re
 from urllib.parse import quote
 
+from hpckit.backends.gce.options import GceOptions
 from hpckit.config.profile import Profile
 from hpckit.errors import InputError
 
@@ -28,13 +29,13 @@ VOID = b"void"
 
 class Layout:
     def __init__(self, profile: Profile) -> None:
-        options = self._options = profile.gce
+        options = self.options = GceOptions.of(profile)
         self.workdir = profile.workdir.rstrip("/")
         needs = {
             "workdir (gs://BUCKET/FOLDER)": re.fullmatch(r"gs://[a-z0-9][\w.-]+(/[^/$]+)*", self.workdir, re.ASCII),
             "gce.project": options.project,
             "gce.zones": options.zones,
-            "gce.image or gce.image_family": options.image or options.image_family,
+            "gce.image or gce.image_family": options.boot_image,
         }
         if missing := [name for name, given in needs.items() if not given]:
             fix = "write a profile with `extends: gce` and these; docs/gce.md has one"
@@ -53,7 +54,7 @@ class Layout:
     @property
     def owner(self) -> dict[str, str]:
         """The labels of this user's VMs. Login names repeat, so the work folder counts too."""
-        user = self._options.user or getpass.getuser()
+        user = self.options.user or getpass.getuser()
         if not re.fullmatch(r"[a-z0-9_-]{1,63}", user):
             user = f"{re.sub(r'[^a-z0-9_-]', '_', user.lower())[:54]}-{_digest(user)[:8]}"
         return {USER_LABEL: user, FOLDER_LABEL: _digest(self.workdir)}

@@ -1,25 +1,27 @@
 """The request that creates a job's VM, worked out offline."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any
 
 from hpckit import script, shell
+from hpckit.backends.gce import dialect, machines
 from hpckit.backends.gce.layout import RUN_LABEL, Layout, vm_name
+from hpckit.backends.gce.options import GceOptions
+from hpckit.config.layers import non_empty
 from hpckit.config.profile import Profile
 from hpckit.errors import InputError
 from hpckit.plan.steps import Plan, Step
-from hpckit.schedulers import gce
 
+_STARTUP = shell.Program("backends/gce/startup.sh")
+_SHUTDOWN = shell.Program("backends/gce/shutdown.sh")
 _SHEBANG = "#!/bin/bash\n"
 _GPU_SERIES = ("a2-", "a3-", "a4", "g2-", "g4-")
 
 
 def render(plan: Plan, step: Step) -> str:
     """The request for the first zone, the two scripts that it carries, and the job's own."""
-    layout, zone = Layout(plan.profile), next(iter(plan.profile.gce.zones))
+    layout, zone = Layout(plan.profile), GceOptions.of(plan.profile).zones[0]
     inputs(plan)
     body = instance(step, plan.profile, zone, "RUN", 1)
     scripts = {item["key"]: item["value"] for item in body["metadata"]["items"]}
@@ -53,8 +55,8 @@ def inputs(plan: Plan) -> dict[str, str | Path]:
 
 
 def instance(step: Step, profile: Profile, zone: str, run: str, submission: int) -> dict[str, Any]:
-    options, resources, layout = profile.gce, step.resources, Layout(profile)
-    machine, name = gce.machine(resources, profile), vm_name(run, submission)
+    options, resources, layout = GceOptions.of(profile), step.resources, Layout(profile)
+    machine, name = machines.choose(resources, profile), vm_name(run, submission)
     home = f"{layout.folder(run)}/submissions/{submission}"
     addresses = {
         "vm": f"{layout.compute}/{layout.project}/zones/{zone}/instances/{name}",
@@ -63,18 +65,18 @@ def instance(step: Step, profile: Profile, zone: str, run: str, submission: int)
     }
     assignments = "".join(f"{variable}={shell.quote(url)}\n" for variable, url in addresses.items())
     scripts = {
-        "startup-script": _SHEBANG + assignments + shell.source("backends/gce/startup.sh"),
-        "shutdown-script": _SHEBANG + shell.source("backends/gce/shutdown.sh"),
+        "startup-script": _SHEBANG + assignments + _STARTUP.text(),
+        "shutdown-script": _SHEBANG + _SHUTDOWN.text(),
     }
     can_migrate = not (resources.total_gpus or resources.spot or machine.type.startswith(_GPU_SERIES))
     disk = {
-        "sourceImage": image(profile),
-        "diskSizeGb": str(disk_gb(profile)),
+        "sourceImage": options.image_path,
+        "diskSizeGb": str(options.disk_gb),
         "diskType": options.disk_type and f"zones/{zone}/diskTypes/{options.disk_type}",
     }
     interface = {
-        "network": network(profile),
-        "subnetwork": subnet(profile, zone),
+        "network": options.network_path,
+        "subnetwork": options.subnet_path(zone),
         "accessConfigs": options.external_ip and [{"type": "ONE_TO_ONE_NAT"}],
     }
     gpus = {
@@ -92,40 +94,14 @@ def instance(step: Step, profile: Profile, zone: str, run: str, submission: int)
             "provisioningModel": "SPOT" if resources.spot else "STANDARD",
             "onHostMaintenance": "MIGRATE" if can_migrate else "TERMINATE",
             "automaticRestart": False,
-            "maxRunDuration": {"seconds": str(gce.lifetime(step).seconds)},
+            "maxRunDuration": {"seconds": str(dialect.lifetime(step).seconds)},
             "instanceTerminationAction": "DELETE",
         },
-        "disks": [{"boot": True, "autoDelete": True, "initializeParams": _given(disk)}],
-        "networkInterfaces": [_given(interface)],
+        "disks": [{"boot": True, "autoDelete": True, "initializeParams": non_empty(disk)}],
+        "networkInterfaces": [non_empty(interface)],
         "serviceAccounts": [
             {"email": options.service_account, "scopes": ["https://www.googleapis.com/auth/cloud-platform"]}
         ],
         "metadata": {"items": [{"key": key, "value": text} for key, text in scripts.items()]},
     }
-    return _given(body)
-
-
-def image(profile: Profile) -> str:
-    options = profile.gce
-    project, _, name = (options.image or options.image_family or "").rpartition("/")
-    return f"projects/{project or options.project}/global/images/{'' if options.image else 'family/'}{name}"
-
-
-def disk_gb(profile: Profile) -> int:
-    return -(-profile.gce.disk_size.mib // 1024)
-
-
-def network(profile: Profile) -> str | None:
-    """None where the subnet implies it."""
-    options = profile.gce
-    name = options.network or (None if options.subnet else "default")
-    return name if not name or "/" in name else f"projects/{options.project}/global/networks/{name}"
-
-
-def subnet(profile: Profile, zone: str) -> str | None:
-    name, region = profile.gce.subnet, zone.rpartition("-")[0]
-    return name if not name or "/" in name else f"projects/{profile.gce.project}/regions/{region}/subnetworks/{name}"
-
-
-def _given(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value}
+    return non_empty(body)

@@ -1,7 +1,6 @@
-# shellcheck shell=bash disable=SC2154
 # Compute Engine runs this as root at every boot. Whatever happens, it ends with the VM's deletion.
-# request.py sets `vm`, `agent` and `settings` above it: the addresses of this VM and of two objects in the bucket.
 
+: "${vm?}" "${agent?}" "${settings?}" # From request.py: the addresses of this VM and of two objects in the bucket.
 root=${HPCKIT_VM_ROOT:-/var/lib/hpckit}
 export HOME=${HOME:-/root} GCE_METADATA_HOST=${GCE_METADATA_HOST:-metadata.google.internal}
 

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from tests import stacks
-from tests.sites import require
-from tests.sites.determined import USER, stand_in
+from tests.contract.clusters.determined import USER, stand_in
+from tests.services import require
 
 
 @pytest.fixture

@@ -4,8 +4,9 @@ import socket
 
 from hpckit import backends, shell
 from hpckit.config import clusters
+from testcluster.determined.api import PASSWORD
+from tests.contract.clusters.determined import MARKS
 from tests.interactive import live
-from tests.sites.determined import MARKS
 from tests.user import until
 
 pytestmark = list(MARKS)
@@ -99,3 +100,15 @@ def test_forward_reaches_a_declared_port_through_the_proxy_and_a_command_cant_be
     assert "only a shell task can be entered" in alice("shell", run, "--", "true", status=1).stderr
     alice("cancel", run)
     assert forward.wait(120) == 0
+
+
+def test_the_debug_log_holds_no_password_token_private_key_or_log(alice, master):
+    del alice.env["DET_USER_TOKEN"]
+    alice.env |= {"DET_PASS": PASSWORD, "HPCKIT_DEBUG": "1"}
+    followed = alice("submit", alice.job("echo printed-$((6 * 7)) | tee out"), "--follow")
+    log = followed.stderr + alice("fetch").stderr
+    assert followed.stdout == "printed-42\n"
+    for shown in ("> POST /api/v1/auth/login", "> GET /api/v1/shells/", "/logs", "s, status 200", "> pack"):
+        assert shown in log
+    assert master.api.tokens
+    assert [text for text in (PASSWORD, *master.api.tokens, "PRIVATE KEY", "printed-42") if text in log] == []

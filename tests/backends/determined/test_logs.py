@@ -4,7 +4,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from hpckit.backends.determined import relay
+from hpckit.backends.determined import log_relay
 
 pytestmark = pytest.mark.offline
 
@@ -14,10 +14,10 @@ AWKWARD = st.sampled_from([b"\\", b"\\c\n", b"\\x0d", b"\r", b"\n", b"\0", b"INF
 @given(st.lists(AWKWARD | st.binary(max_size=8)).map(b"".join), st.integers(0, 10**12))
 @example(b"\xff" * 5000, 0)
 def test_any_bytes_become_short_lines_of_text_and_come_back(data, offset):
-    lines = relay.encode(data, offset).splitlines(keepends=True)
+    lines = log_relay.encode(data, offset).splitlines(keepends=True)
     assert all(len(line) < 8191 and b"\0" not in line for line in lines)
     found = b""
-    for start, piece in (relay.decode(line.decode()) for line in lines):
+    for start, piece in (log_relay.decode(line.decode()) for line in lines):
         assert start == offset + len(found)
         found += piece
     assert found == data

@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 from testcluster.determined.api import PASSWORD
+from tests.contract.clusters.determined import MARKS, USER, stand_in
 from tests.contract.test_one_job import NASTY
-from tests.sites.determined import MARKS, USER, stand_in
 from tests.user import until
 
 pytestmark = list(MARKS)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import hpckit
 from hpckit import shell
-from hpckit.config.options.determined import DeterminedOptions
+from hpckit.backends.determined.options import DeterminedOptions
 from hpckit.errors import InputError
 
 pytestmark = pytest.mark.offline

@@ -6,8 +6,8 @@ import pytest
 
 from testcluster.determined.api import PASSWORD
 from testcluster.determined.server import LOSE_REPLY, LOSE_REQUEST
+from tests.contract.clusters.determined import MARKS
 from tests.contract.test_one_job import NASTY
-from tests.sites.determined import MARKS
 from tests.user import until
 
 pytestmark = list(MARKS)
@@ -175,3 +175,8 @@ def test_gpus_counts_the_free_slots_of_every_page_of_agents(alice, master):
         (row["place"], row["type"], row["free"], row["total"]) for row in json.loads(alice("gpus", "--json").stdout)
     ]
     assert rows == [("ada", "NVIDIA GeForce RTX 4090", 1, 4), ("gtx", "NVIDIA GeForce RTX 3090", 4, 4)]
+
+
+def test_an_end_time_that_cannot_be_read_is_left_out(alice, master, monkeypatch):
+    monkeypatch.setattr("testcluster.determined.task._as_go_prints", lambda time: time and "yesterday")
+    assert alice.wait(alice.submit("true"))["state"] == "completed"

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from testcluster.gce.cloud import BUCKET
-from tests.sites.gce import checked_cloud
+from tests.contract.clusters.gce import checked_cloud
 from tests.user import User
 
 

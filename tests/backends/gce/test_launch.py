@@ -1,7 +1,6 @@
 """Up to the VM's creation. Most of these VMs never boot."""
 
 import json
-import sys
 
 import pytest
 
@@ -184,7 +183,16 @@ def test_a_notebook_is_refused_before_a_vm_is_made_for_it(user, cloud):
     assert cloud.compute.created == []
 
 
-def test_without_the_extra_the_error_says_how_to_install_it(cloud, monkeypatch):
-    monkeypatch.setitem(sys.modules, "google.auth", None)
-    with pytest.raises(HpckitError, match=r"checkout\[gce\]"):
-        hpckit.submit({"command": "true", "code": False}, cluster=cloud.profile, yes=True)
+def test_the_debug_log_shows_each_call_and_not_its_token(cloud, monkeypatch, caplog):
+    def sign(credentials, request, method, url, headers):
+        headers["authorization"] = "Bearer ya29.hidden"
+
+    monkeypatch.setattr("google.auth.credentials.AnonymousCredentials.before_request", sign)
+    monkeypatch.setattr(cloud, "tokens", lambda: {"ya29.hidden"})
+    monkeypatch.setenv("HPCKIT_DEBUG", "1")
+    hpckit.submit({"command": "true", "code": False}, cluster=cloud.profile, yes=True)
+    log = [record.getMessage() for record in caplog.records if record.name == "hpckit"]
+    assert {call.headers["authorization"] for call in cloud.calls} == {"Bearer ya29.hidden"}
+    assert len(log) == 2 * len(cloud.calls)
+    assert [entry for entry in log if "> POST" in entry and "/instances" in entry]
+    assert "ya29" not in "".join(log)

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from hpckit.backends.gce.agent.bucket import Bucket
-from hpckit.backends.gce.agent.mirror import Outputs, survey
+from hpckit.backends.gce.agent.mirror import JobFolder, Outputs
 from testcluster.gce.cloud import BUCKET
 
 pytestmark = pytest.mark.offline
@@ -29,7 +29,7 @@ def client(cloud, monkeypatch):
 
 @pytest.fixture
 def outputs(client, folder):
-    return Outputs(client, f"gs://{BUCKET}/out", folder, survey(folder))
+    return Outputs(client, f"gs://{BUCKET}/out", JobFolder(folder), JobFolder(folder).survey())
 
 
 def test_an_old_checkpoint_stays_in_the_bucket_until_the_new_one_is_there(outputs, folder, bucket):

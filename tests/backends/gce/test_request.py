@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hpckit
+from hpckit.backends.gce import machines
 from hpckit.config import clusters
 from hpckit.config.job import Resources
 from hpckit.config.units import Memory
 from hpckit.errors import InputError
-from hpckit.schedulers import gce
 from testcluster.gce import catalog
 
 PROFILE = "extends: gce\nworkdir: gs://lab/runs\ngce: {project: my-lab, zones: [us-central1-a]}\n"
@@ -46,6 +46,8 @@ def vm(profile, **keys):
         ({"gpus": 1, "gpu_type": "nvidia-tesla-p4", "machine_type": "n1-highmem-8"}, "n1-highmem-8", "nvidia-tesla-p4"),
         ({"gpus": 1, "gpu_type": "L4", "memory": "40G"}, "g2-standard-12", None),
         ({"gpus": 4, "gpu_type": "a100"}, "a2-highgpu-4g", None),
+        ({"gpus": 2, "gpu_type": "h100", "spot": True}, "a3-highgpu-2g", None),
+        ({"gpus": 8, "gpu_type": "h100"}, "a3-highgpu-8g", None),
         ({"gpus": 8, "machine_type": "a3-ultragpu-8g"}, "a3-ultragpu-8g", None),
     ],
 )  # fmt: skip
@@ -59,7 +61,7 @@ def test_resources_become_the_smallest_machine_that_has_them(profile, resources,
 
 @given(st.integers(1, 96), st.none() | st.integers(1, 624 << 10))
 def test_every_custom_machine_is_valid_and_large_enough(cpus, mib):
-    machine = gce.machine(Resources(cpus_per_task=cpus, memory=mib and Memory(mib)), clusters.load("gce"))
+    machine = machines.choose(Resources(cpus_per_task=cpus, memory=mib and Memory(mib)), clusters.load("gce"))
     found = catalog.resource(f"zones/us-central1-a/machineTypes/{machine.type}")
     assert found["guestCpus"] >= cpus
     assert found["memoryMb"] >= (mib or 0)
@@ -88,6 +90,7 @@ def test_compute_engine_deletes_the_vm_after_the_job_and_keep_alive_have_had_the
         ({"resources": {"gpus": 3}}, "resources.gpus"),
         ({"resources": {"gpus": 1, "gpu_type": "k80"}}, "resources.gpu_type"),
         ({"resources": {"gpus": 1, "gpu_type": "v100", "cpus_per_task": 16}}, "resources.cpus_per_task"),
+        ({"resources": {"gpus": 2, "gpu_type": "h100"}}, "resources.spot"),
         ({"resources": {"memory": "1T"}}, "resources.memory"),
         ({"resources": {"machine_type": "../../x"}}, "resources.machine_type"),
         ({"sweep": {"n": "0..3"}}, "sweep"),
@@ -101,6 +104,17 @@ def test_compute_engine_deletes_the_vm_after_the_job_and_keep_alive_have_had_the
 def test_what_one_vm_cannot_honour_is_refused_by_name(profile, keys, named):
     with pytest.raises(InputError, match=f"{named}[.:]"):
         parts(profile, **keys)
+
+
+@pytest.mark.parametrize(
+    ("model", "image", "warned"), [("p100", "", True), ("v100", "image: own, ", False), ("t4", "", False)]
+)
+def test_a_card_that_is_too_old_for_the_default_images_driver_is_warned_of(monkeypatch, profile, model, image, warned):
+    profile.write_text(PROFILE.replace("project:", f"{image}project:"))
+    warnings = []
+    monkeypatch.setattr("hpckit.feedback.warn", warnings.append)
+    vm(profile, resources={"gpus": 1, "gpu_type": model})
+    assert ("proprietary driver" in "".join(warnings)) == warned
 
 
 def test_the_built_in_profile_says_all_that_it_still_needs():

@@ -10,7 +10,7 @@ import pytest
 from testcluster.gce.calls import Media
 from testcluster.gce.cloud import BUCKET, Fault
 from tests import stacks
-from tests.sites import require
+from tests.services import require
 from tests.user import until
 
 pytestmark = [pytest.mark.offline, pytest.mark.slow]
@@ -183,7 +183,7 @@ def test_a_preempted_job_saves_its_checkpoint_and_resume_goes_on_from_it(user, c
 
 
 @pytest.mark.parametrize(
-    ("cause", "in_order", "state"),
+    ("cause", "graceful", "state"),
     [
         ("compute.instances.preempted", False, "preempted"),
         ("compute.instances.deferredDelete", True, "timeout"),
@@ -191,13 +191,13 @@ def test_a_preempted_job_saves_its_checkpoint_and_resume_goes_on_from_it(user, c
         ("delete", False, "unknown"),
     ],
 )
-def test_a_vm_that_is_taken_away_is_never_a_success(user, cloud, bucket, cause, in_order, state):
+def test_a_vm_that_is_taken_away_is_never_a_success(user, cloud, bucket, cause, graceful, state):
     cloud.compute.exhausted = {"us-central1-a"}
     run = user.submit("echo started; sleep 600")
     await_text(bucket, run, b"started")
     for _ in range(2):  # The operation that tells is on the second page.
         cloud.compute.operations.append(cloud.compute.operations[-1])
-    cloud.compute.remove(cloud.compute.created[0], cause, in_order=in_order)
+    cloud.compute.remove(cloud.compute.created[0], cause, graceful=graceful)
     await_deletion(cloud)
     assert user.status(run)["state"] == state
 
@@ -239,13 +239,15 @@ def test_a_reset_in_mid_job_starts_another_attempt(user, cloud, bucket):
     run = user.submit('echo "try $HPCKIT_ATTEMPT"; [ -e half ] || { touch half; echo waiting; sleep 600; }')
     await_text(bucket, run, b"waiting")
     (machine,) = cloud.compute.created
-    machine.halt(in_order=False)
+    machine.halt(graceful=False)
     machine.boot()
     assert user("logs", "-f").stdout == "try 1\nwaiting\nhpckit: attempt 2\ntry 2\n"
     assert list(outputs(bucket, run)) == ["half"]
 
 
-def test_clean_deletes_this_users_strays_and_neither_a_working_vm_nor_a_colleagues(user, cloud, bucket, set_options):
+def test_clean_deletes_this_users_orphaned_vms_and_neither_a_working_vm_nor_a_colleagues(
+    user, cloud, bucket, set_options
+):
     set_options(user="grace")
     colleagues = user.submit("true", keep_alive="1h")
     set_options(user="ada")

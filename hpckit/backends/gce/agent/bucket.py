@@ -7,6 +7,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -19,13 +20,18 @@ Result = TypeVar("Result")
 # About ten minutes in all: the VM holds the only copy of what the job made.
 _PAUSES = (0.5, 1, 2, 4, 8, 15, 30, *[60] * 9)
 _TRANSIENT = (401, 408, 429, 500, 502, 503, 504)
-NOT_FOUND, PRECONDITION_FAILED = 404, 412
 
 
 class BucketError(Exception):
-    def __init__(self, words: str, status: int = 0) -> None:
-        super().__init__(words)
-        self.status = status
+    """The bucket refused, or didn't answer."""
+
+
+class MissingError(BucketError):
+    """There is no such object."""
+
+
+class PreconditionError(BucketError):
+    """The object isn't at the generation that the request named."""
 
 
 def metadata(path: str) -> str:
@@ -54,12 +60,9 @@ class Bucket:
 
     def facts(self, address: str) -> dict[str, Any]:
         """Empty if there is no such object."""
-        try:
+        with suppress(MissingError):
             return dict(self._call(address, "GET", _path(address), {}, json.load)) if _split(address)[1] else {}
-        except BucketError as error:
-            if error.status != NOT_FOUND:
-                raise
-            return {}
+        return {}
 
     def read(self, address: str) -> bytes:
         return self._call(address, "GET", _path(address), {"alt": "media"}, lambda reply: reply.read())
@@ -93,11 +96,8 @@ class Bucket:
         return dict(self._call(address, "POST", path, query, json.load, lambda: [body], headers))
 
     def remove(self, address: str) -> None:
-        try:
+        with suppress(MissingError):
             self._call(address, "DELETE", _path(address), {}, lambda reply: None)
-        except BucketError as error:
-            if error.status != NOT_FOUND:
-                raise
 
     def _call(
         self,
@@ -118,7 +118,8 @@ class Bucket:
             except HTTPError as error:
                 problem = f"{error.code} {error.reason}"
                 if error.code not in _TRANSIENT:
-                    raise BucketError(f"{address}: {problem}", error.code) from None
+                    kind = {404: MissingError, 412: PreconditionError}.get(error.code, BucketError)
+                    raise kind(f"{address}: {problem}") from None
             except (OSError, HTTPException) as error:
                 if type(error) is OSError or getattr(error, "filename", None):  # The disk's, such as a full one.
                     raise

@@ -17,11 +17,13 @@ from pathlib import Path
 from threading import Thread
 from typing import Any
 
-from .bucket import PRECONDITION_FAILED, Bucket, BucketError, metadata
-from .mirror import Log, Outputs, assemble, download, survey
+from .bucket import Bucket, BucketError, PreconditionError, metadata
+from .mirror import JobFolder, Log, Outputs, assemble, download, restore
 
 _OUTPUT_SECONDS = 300  # Between two uploads of the outputs while the job runs.
 _QUIET_SECONDS = 10  # A file that has changed more lately may be half written.
+_DRIVER_SECONDS, _NO_SUCH_COMMAND = 120, 127
+_BOOKKEEPING = ("shared", "steps", "submissions", "venvs")  # In the run's folder.
 _ACTIVE = ("running", "retrying")
 _PREEMPTED = ("preempted", "Compute Engine took the Spot VM back")
 _FAULTS = (BucketError, OSError, subprocess.CalledProcessError)
@@ -34,6 +36,8 @@ class Agent:
         run = root / "runs" / settings["run"]
         self._home, self._shared = run / "submissions" / str(self._number), run / "shared"
         self._state, self._log = (run / "steps" / settings["step"] / name for name in ("0.state", "0.log"))
+        own = {"outputs": JobFolder(self._shared, inputs=settings["inputs"]), "run-dir": JobFolder(run, _BOOKKEEPING)}
+        self._kept = {f"{self._folder}/{name}": folder for name, folder in own.items()}  # By address in the bucket.
         self._supervisor: subprocess.Popen[bytes] | None = None
         self._stopping = False
         self._added: list[list[str]] = []
@@ -43,19 +47,21 @@ class Agent:
         signal.signal(signal.SIGTERM, self._stop)
         (self._root / "agent.pid").write_text(f"{os.getpid()}\n")  # For the shutdown script.
         if not self._claim():
-            _say("this job was called off, or another VM has it")
+            _print_to_serial_port("this job was called off, or another VM has it")
             return
         log = Log(self._bucket, f"{self._folder}/log", self._log, self._begin())
-        prepared, outputs = self._root / "prepared", None
+        prepared, outputs = self._root / "prepared", []
         try:
             if not prepared.exists():
                 self._prepare()
-                prepared.write_text(json.dumps(survey(self._shared)))
-            outputs = Outputs(self._bucket, f"{self._folder}/outputs", self._shared, json.loads(prepared.read_text()))
+                prepared.write_text(json.dumps({address: folder.survey() for address, folder in self._kept.items()}))
+            before = json.loads(prepared.read_text())
+            outputs = [Outputs(self._bucket, address, each, before[address]) for address, each in self._kept.items()]
+            self._check_gpus()
             if self._event() in ("", *_ACTIVE) and not self._stopping:
                 self._run(log, outputs)
         except _FAULTS as error:
-            self._tell(str(error))
+            self._note(str(error))
             self._conclude("failed", f"its VM couldn't set it up: {error}")
         self._finish(log, outputs)
         with suppress(OSError):
@@ -74,64 +80,78 @@ class Agent:
         address, zone = f"{self._folder}/claim-{self._number}", metadata("zone").rpartition("/")[2].encode()
         try:
             self._bucket.write(address, zone, ifGenerationMatch="0")
-        except BucketError as error:
-            if error.status != PRECONDITION_FAILED:
-                raise
+        except PreconditionError:
             return self._bucket.read(address) == zone
         return True
 
     def _begin(self) -> int:
         """Take over the verdicts of earlier attempts, and give the size of their log. A reboot changes neither."""
-        memo = self._root / "earlier-log-size"
-        if not memo.exists():
+        stored = self._root / "earlier-log-size"
+        if not stored.exists():
             self._state.parent.mkdir(parents=True, exist_ok=True)
             has_state = self._bucket.facts(f"{self._folder}/state")
             self._state.write_bytes(self._bucket.read(f"{self._folder}/state") if has_state else b"")
             self._log.touch()
-            memo.write_text(self._bucket.facts(f"{self._folder}/log").get("size", "0"))
-        return int(memo.read_text())
+            stored.write_text(self._bucket.facts(f"{self._folder}/log").get("size", "0"))
+        return int(stored.read_text())
 
     def _prepare(self) -> None:
-        _say("fetching the code and inputs")
-        for remains in (self._shared, self._root / "inputs"):  # Of a try that a reset cut short.
-            shutil.rmtree(remains, ignore_errors=True)
+        _print_to_serial_port("fetching the code and inputs")
+        shutil.rmtree(self._shared, ignore_errors=True)  # Of a try that a reset cut short.
         self._shared.mkdir()
         for name in ["bundle.tar", "code.tar"] if self._settings["has_code"] else ["bundle.tar"]:
             self._bucket.download(f"{self._folder}/submissions/{self._number}/{name}", self._home / name)
             _untar(self._home / name, self._home)
         if self._settings["has_code"]:
             _untar(self._home / "code" / "base.tar.gz", self._shared)
-        download(self._bucket, f"{self._folder}/outputs", self._shared)  # Of earlier attempts.
+        # The VM's copy of an input is the job's own, so what the job writes there is an output like any other.
         for name, source in self._settings["inputs"].items():
-            copy, link = self._root / "inputs" / name, self._shared / name
-            if isinstance(source, str):
-                download(self._bucket, source, copy)
-            else:
-                assemble(self._bucket, source, self._root / "inputs")
-            if not copy.exists():
-                raise BucketError(f"inputs.{name}: there is nothing at {source}")
+            path = self._shared / name
             with suppress(OSError):
-                link.rmdir()
-            if link.exists():
+                path.rmdir()
+            if os.path.lexists(path):
                 raise BucketError(f"inputs.{name}: the code has a file of that name too; exclude it")
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(copy)
-        (self._shared.parent / "input-paths").write_text(f"{self._root / 'inputs'}\n" * bool(self._settings["inputs"]))
+            if isinstance(source, str):
+                download(self._bucket, source, path)
+            else:
+                assemble(self._bucket, source, self._shared)
+            if not path.exists():
+                raise BucketError(f"inputs.{name}: there is nothing at {source}")
+        given = JobFolder(self._shared).survey()
+        for address, folder in self._kept.items():  # Of earlier attempts.
+            restore(self._bucket, address, folder.path, links=True)
+        if replaced := sorted({name for name, _ in given.items() - JobFolder(self._shared).survey().items()}):
+            self._note(f"the run's own files take the place of the code's or an input's: {', '.join(replaced[:10])}")
 
-    def _run(self, log: Log, outputs: Outputs) -> None:
-        _say("starting the job")
+    def _check_gpus(self) -> None:
+        """Without a driver, many programs quietly train on the CPU. It may still be loading this soon after boot."""
+        deadline = time.monotonic() + float(os.environ.get("HPCKIT_VM_DRIVER_WAIT", _DRIVER_SECONDS))
+        while self._settings["gpus"] and not self._stopping:
+            result = subprocess.run(["bash", "-lc", "nvidia-smi -L"], stdin=subprocess.DEVNULL, capture_output=True)
+            if result.returncode == _NO_SUCH_COMMAND:  # The job may install a driver itself.
+                self._note("the image has no nvidia-smi, so the job may find no GPU")
+            if result.returncode in (0, _NO_SUCH_COMMAND):
+                return
+            if time.monotonic() > deadline:
+                self._note(*(result.stdout + result.stderr).decode(errors="replace").strip().splitlines())
+                raise OSError("nvidia-smi fails; choose a gce.image whose driver suits this gpu_type")
+            time.sleep(2)
+
+    def _run(self, log: Log, outputs: list[Outputs]) -> None:
+        _print_to_serial_port("starting the job")
         # A login shell, since an image sets up CUDA and conda in /etc/profile.d.
-        words = [self._home / "supervise.sh", self._home / "0", "0", self._settings["vm"]]
+        argv = [self._home / "supervise.sh", self._home / "0", "0", self._settings["vm"]]
         supervisor = self._supervisor = subprocess.Popen(
-            ["bash", "-lc", 'exec bash "$@"', "-", *words], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+            ["bash", "-lc", 'exec bash "$@"', "-", *argv], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
         )
         if self._stopping:
             supervisor.terminate()
 
         def save_meanwhile() -> None:
             while not _ends_within(supervisor, _OUTPUT_SECONDS):
-                with suppress(*_FAULTS):
-                    outputs.push(_QUIET_SECONDS)
+                for each in outputs:
+                    with suppress(*_FAULTS):
+                        each.push(_QUIET_SECONDS)
 
         saver, pause = Thread(target=save_meanwhile), 0.3
         saver.start()
@@ -141,12 +161,12 @@ class Agent:
                     self._publish(verdicts)
                 log.push()
             except _FAULTS as error:
-                _say(str(error))
+                _print_to_serial_port(str(error))
             # An object takes one write a second, and a bucket may keep each version of it for a week.
             pause = 1.2 + log.size / 2**20
         saver.join()
 
-    def _finish(self, log: Log, outputs: Outputs | None) -> None:
+    def _finish(self, log: Log, outputs: list[Outputs]) -> None:
         if self._event() in ("", *_ACTIVE, "stopped"):
             if not self._stopping:
                 self._conclude("failed", "its supervisor left no verdict: was the disk or the memory full?")
@@ -154,24 +174,26 @@ class Agent:
                 self._conclude(*(_PREEMPTED if _was_preempted() else ("stopped", "")))
         with suppress(*_FAULTS):
             log.push()
-        if problems := outputs.push() if outputs else []:
-            self._tell(*(f"not uploaded: {problem}" for problem in problems))
+        if problems := [problem for each in outputs for problem in each.push()]:
+            self._note(*(f"not uploaded: {problem}" for problem in problems))
             if self._event() == "completed":
                 self._conclude("failed", f"{len(problems)} of its outputs couldn't be uploaded; see the log")
+        for name, target in (link for each in outputs for link in each.leading_outside.items()):
+            with suppress(OSError):
+                if target.stat().st_ctime >= (self._root / "prepared").stat().st_ctime:  # Not the image's own.
+                    self._note(f"not kept: {name} leads to {target}, which goes with the VM")
         with suppress(*_FAULTS):
             log.push()
         self._publish(self._verdicts())
 
     def _verdicts(self) -> list[list[str]]:
-        """The supervisor's lines and then the agent's own, as words."""
+        """The supervisor's lines and then the agent's own, as fields."""
         return [line.split() for line in self._state.read_text("utf-8", "replace").split("\n")[:-1]] + self._added
 
     def _event(self, verdicts: list[list[str]] | None = None) -> str:
         """What the last verdict says, if it is about this submission."""
-        for last in (self._verdicts() if verdicts is None else verdicts)[-1:]:
-            if last[0] == str(self._number):
-                return last[2]
-        return ""
+        lines = self._verdicts() if verdicts is None else verdicts
+        return lines[-1][2] if lines and lines[-1][0] == str(self._number) else ""
 
     def _conclude(self, event: str, reason: str) -> None:
         """Add a verdict in the supervisor's format. It stays in memory, since the disk may be full."""
@@ -179,13 +201,13 @@ class Agent:
         attempt, started = (last[1], last[4]) if self._event() else (str(int(last[1]) + 1), now)
         self._added.append([str(self._number), attempt, event, "-", started, now, vm, vm, *reason.split()])
 
-    def _tell(self, *lines: str) -> None:
+    def _note(self, *lines: str) -> None:
         with suppress(OSError), self._log.open("a", encoding="utf-8", errors="replace") as file:
             file.writelines(f"hpckit: {line}\n" for line in lines)
 
     def _publish(self, verdicts: list[list[str]]) -> None:
         if verdicts != self._published:
-            text = "".join(" ".join(words) + "\n" for words in verdicts)
+            text = "".join(" ".join(fields) + "\n" for fields in verdicts)
             self._bucket.write(f"{self._folder}/state", text.encode(errors="replace"))
             self._published = verdicts
 
@@ -206,8 +228,7 @@ def _untar(archive: Path, folder: Path) -> None:
     subprocess.run(["tar", "-xmf", archive, "-C", folder, "--no-same-owner"], check=True)
 
 
-def _say(text: str) -> None:
-    """To the serial port."""
+def _print_to_serial_port(text: str) -> None:
     print(f"hpckit: {text}", flush=True)
 
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from .bucket import PRECONDITION_FAILED, Bucket, BucketError
+from .bucket import Bucket, BucketError, PreconditionError
 
 _THREADS = 16
 _PIECE = 1 << 20
@@ -22,10 +24,22 @@ def download(bucket: Bucket, address: str, path: Path) -> None:
     """Bring an object, or else all below that address."""
     if bucket.facts(address):
         bucket.download(address, path)
-        return
+    else:
+        restore(bucket, address, path)
+
+
+def restore(bucket: Bucket, address: str, folder: Path, *, links: bool = False) -> None:
+    """Bring all below an address, over what the folder holds. With `links`, also those that `Outputs` has listed."""
+    entries = {name: ("l", target) for name, target in _read_links(bucket, address).items()} if links else {}
+    entries.update((name, ("f", f"{address}/{name}")) for name in bucket.names(address))
     # An object's name is any text. This passes over the marks of empty folders, and what would lead elsewhere.
-    names = [name for name in bucket.names(address) if not {"", ".", ".."} & set(name.split("/"))]
-    assemble(bucket, [(name, "f", f"{address}/{name}") for name in names], path)
+    names = [name for name in entries if not {"", ".", ".."} & set(name.split("/"))]
+    parents = {str(parent) for name in names for parent in Path(name).parents} - {"."}
+    for name in sorted({*names, *parents}):
+        if (folder / name).is_symlink():  # The job replaced it, and a write would go through it.
+            (folder / name).unlink()
+    names = [name for name in names if entries[name][0] == "f" or not (name in parents or (folder / name).exists())]
+    assemble(bucket, [(name, *entries[name]) for name in names], folder)
 
 
 def assemble(bucket: Bucket, entries: Iterable[tuple[str, str, str]], folder: Path) -> None:
@@ -43,9 +57,14 @@ def assemble(bucket: Bucket, entries: Iterable[tuple[str, str, str]], folder: Pa
         list(pool.map(make, entries))
 
 
-def survey(folder: Path) -> dict[str, str]:
-    """For each file, a word that changes with it."""
-    return {name: _stamp(status) for name, status in _files(folder)}
+class JobFolder(NamedTuple):
+    path: Path
+    skipped: Collection[str] = ()
+    inputs: Collection[str] = ()
+
+    def survey(self) -> dict[str, str]:
+        """Each file's fingerprint."""
+        return {name: _stamp(status) for name, status in _files(*self)}
 
 
 class Log:
@@ -67,9 +86,7 @@ class Log:
                 self._bucket.write(piece, file.read(64 * _PIECE))
             try:
                 self._facts = self._bucket.append(self._address, self._facts["generation"], piece)
-            except BucketError as error:
-                if error.status != PRECONDITION_FAILED:  # An earlier try went through, and its reply was lost.
-                    raise
+            except PreconditionError:  # An earlier try went through, and its reply was lost.
                 if not (facts := self._bucket.facts(self._address)):
                     raise BucketError(f"{self._address} is gone") from None
                 self._facts = facts
@@ -81,24 +98,50 @@ class _ChangedError(Exception):
 
 
 class Outputs:
-    """Keeps a folder of the bucket like the files that were made or changed since the survey `before`."""
+    """Keeps a folder of the bucket like the files that were made or changed since the survey `before`.
 
-    def __init__(self, bucket: Bucket, address: str, folder: Path, before: dict[str, str]) -> None:
-        self._bucket, self._address, self._folder = bucket, address, folder
+    Links to its subfolders and into its inputs are listed beside it, in ADDRESS.links.
+    """
+
+    def __init__(self, bucket: Bucket, address: str, source: JobFolder, before: dict[str, str]) -> None:
+        self._bucket, self._address, self._links = bucket, address, _read_links(bucket, address)
+        self._folder, self._skipped, self._inputs = source
         self._safe, self._stored = dict(before), set(bucket.names(address))
+        self.leading_outside: dict[str, Path] = {}  # The job's links at the last push that the bucket can't keep.
 
     def push(self, quiet_seconds: float = 0) -> list[str]:
         """Upload what has lain still for that long. Gives what couldn't be, and why."""
-        files = dict(_files(self._folder))
+        found = dict(_files(self._folder, self._skipped, self._inputs))
+        files = {name: status for name, status in found.items() if stat.S_ISREG(status.st_mode)}
+        links = self._sort_links({name: status for name, status in found.items() if name not in files})
         changed = [name for name, status in files.items() if _stamp(status) != self._safe.get(name)]
         due = [name for name in changed if not quiet_seconds or time.time() - files[name].st_ctime > quiet_seconds]
-        due.sort(key=lambda name: files[name].st_size)  # A preemption leaves little time.
+        # A preemption leaves little time, and what lies beside an input is mostly a cache.
+        due.sort(key=lambda name: (_is_within(name, self._inputs), files[name].st_size))
         with ThreadPoolExecutor(_THREADS) as pool:
             problems = [problem for problem in pool.map(lambda name: self._send(name, files[name]), due) if problem]
+            if links != self._links and not problems and len(due) == len(changed):
+                problems += self._send_links(links)
             # An old checkpoint goes only once all that is newer is safe.
             if not problems and len(due) == len(changed):
                 list(pool.map(self._remove, self._stored - files.keys()))
         return problems
+
+    def _sort_links(self, links: dict[str, os.stat_result]) -> dict[str, str]:
+        """Of those that the job made, where each one leads within the folder."""
+        made = (name for name, status in links.items() if name in self._links or _stamp(status) != self._safe.get(name))
+        targets = {name: Path(os.path.realpath(self._folder / name)) for name in made if (self._folder / name).exists()}
+        self.leading_outside = {name: to for name, to in targets.items() if self._folder not in (to, *to.parents)}
+        inside = targets.keys() - self.leading_outside.keys()
+        return {name: os.path.relpath(targets[name], (self._folder / name).parent) for name in inside}
+
+    def _send_links(self, links: dict[str, str]) -> list[str]:
+        try:
+            self._bucket.write(f"{self._address}.links", json.dumps(links).encode())
+        except BucketError as error:
+            return [f"the list of links: {error}"]
+        self._links = links
+        return []
 
     def _send(self, name: str, status: os.stat_result) -> str:
         def chunks() -> Iterator[bytes]:
@@ -129,17 +172,28 @@ class Outputs:
             self._stored.remove(name)
 
 
-def _files(top: Path) -> Iterator[tuple[str, os.stat_result]]:
-    """A link counts as the file that it leads to, if that is in the folder. Inputs aren't."""
+def _files(top: Path, skipped: Collection[str], inputs: Collection[str]) -> Iterator[tuple[str, os.stat_result]]:
+    """A link to a file in the folder counts as that file, unless that is an input: jobs split data sets with links."""
     for folder, folders, names in os.walk(top):
-        folders[:] = [name for name in folders if name != "__pycache__"]
-        for path in (Path(folder, name) for name in names):
+        left_out = {"__pycache__", *(skipped if folder == str(top) else ())}
+        folders[:] = [name for name in folders if name not in left_out]
+        for path in (Path(folder, name) for name in (*names, *folders) if name not in left_out):
             try:
-                status = path.stat()
+                status = path.lstat()
+                if stat.S_ISLNK(status.st_mode) and path.is_file() and top in (target := path.resolve()).parents:
+                    status = status if _is_within(str(target.relative_to(top)), inputs) else path.stat()
             except OSError:
                 continue
-            if stat.S_ISREG(status.st_mode) and (not path.is_symlink() or top in path.resolve().parents):
+            if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                 yield str(path.relative_to(top)), status
+
+
+def _is_within(name: str, tops: Collection[str]) -> bool:
+    return any(f"{name}/".startswith(f"{top}/") for top in tops)
+
+
+def _read_links(bucket: Bucket, address: str) -> dict[str, str]:
+    return dict(json.loads(bucket.read(f"{address}.links"))) if bucket.facts(f"{address}.links") else {}
 
 
 def _stamp(status: os.stat_result) -> str:

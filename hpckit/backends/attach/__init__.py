@@ -1,0 +1,1 @@
+"""The ways from a login node into a running job."""

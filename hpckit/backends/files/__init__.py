@@ -1,0 +1,1 @@
+"""The files that runs leave on the cluster: fetching them, and freeing their room."""

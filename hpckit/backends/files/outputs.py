@@ -1,0 +1,272 @@
+"""Which files of a run are its outputs, and bringing them home.
+
+Outputs are named as they are on this machine: the shared folder's at the top, a sweep's under points/STEP/POINT/,
+and what a job wrote into the run's own folder under run-dir/.
+"""
+
+import os
+import posixpath
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from hpckit import feedback, folders, shell
+from hpckit.errors import HpckitError, InputError
+from hpckit.formatting import show_names
+from hpckit.records import Job, Record, StepRecord
+from hpckit.transfer import cache, engine, listing, sources
+from hpckit.transfer.engine import Options, Outcome
+from hpckit.transfer.gitignore import Rules
+from hpckit.transfer.listing import FILE, FOLDER, LINK, FileEntry, Listing
+from hpckit.transfer.remote import TRANSFER_LIBRARY, RemoteFiles
+from hpckit.transports import Transport
+
+LIBRARY = shell.Program(TRANSFER_LIBRARY, "runtime/calls.sh", "backends/files/outputs.sh")
+_MARK = os.urandom(8).hex()
+_MOST_LINKS = 40  # In one path, as on Linux.
+
+
+class Contents(NamedTuple):
+    files: Listing  # All that the run's folders hold.
+    shipped: Collection[str] = ()  # Code that is still as it was unpacked, and the links that ended points have kept.
+    given: Collection[str] = ()  # Inputs, and the points' copies of shared files, that are still as they were given.
+    knows_code: bool = True  # False after a purge of its listing: then any code that is left counts as made.
+    outward_links: Listing | None = None  # Those that jobs have made to places outside the run's folder.
+
+    def is_made(self, name: str) -> bool:
+        return name not in self.shipped and name not in self.given and "__pycache__/" not in name
+
+
+def fetch(
+    transport: Transport, record: Record, jobs: Sequence[Job], globs: Sequence[str], to: Path, options: Options
+) -> Outcome:
+    with RemoteFiles(transport, record.profile.name, library=LIBRARY) as remote:
+        doing = f"fetch from run {record.id}"
+        if not (reply := remote.ask(request(record, jobs), doing)):
+            raise remote.failure(doing, f"its folder is gone: {record.dir}")
+        contents = parse(reply)
+        if not contents.knows_code:
+            feedback.warn(f"a purge has taken files of run {record.id}; what is left of its code counts as output")
+        files = choose(contents, record, jobs, globs)
+        outcome = engine.receive(remote, sources.Sources(files), to, options, source_id=record.id)
+    if not options.dry_run:
+        kept = set(outcome.kept)
+        stamps = {name: _stamp(entry) for name, entry in files.items() if entry.kind == FILE and name not in kept}
+        cache.save(_fetched_path(record), cache.load(_fetched_path(record)) | stamps)
+    return outcome
+
+
+def request(record: Record, jobs: Sequence[Job]) -> str:
+    """Shell whose output `parse` reads. It needs outputs.sh."""
+    prefixes = ["shared", "points", "."] if len(jobs) == len(record.jobs) else list(_job_folders(record, jobs))
+    workdir = shell.path(record.profile.workdir)
+    arguments = shell.join(prefix.rstrip("/") or "shared" for prefix in prefixes)
+    return f"list_outputs {_MARK} {workdir}/runs/{record.id} {arguments}"
+
+
+def parse(reply: bytes) -> Contents:
+    files: Listing = {}
+    outward: Listing = {}
+    input_paths: list[str] = []
+    unpacked: set[tuple[str, str]] = set()
+    given: set[tuple[str, str]] = set()
+    parts = [part.split(b"\0", 1) for part in reply.split(_MARK.encode())[1:]]
+    for head, records in parts:
+        if (title := listing.decode(head)).startswith("/"):
+            files, outward = _present(records, title)
+            continue
+        if title == "input-paths":
+            input_paths = listing.decode(records).split("\n")
+            continue
+        point, suffix = posixpath.splitext(title.removeprefix("steps/"))
+        folder = f"points/{point}/" if title.startswith("steps/") else ""
+        listed = listing.records(records, skip_damaged=True)  # A file that no record vouches for counts as made.
+        stamps = {(folder + listing.own_name(entry.path), _stamp(entry)) for entry in listed}
+        (unpacked if title == "code.listing" or suffix == ".links" else given).update(stamps)
+    shipped, unchanged = (
+        {name for name, entry in files.items() if (name, _stamp(entry)) in stamps} for stamps in (unpacked, given)
+    )
+    listing.add_parents(files)
+    placed = unpacked | given
+    outward = {
+        name: link
+        for name, link in outward.items()
+        if (name, _stamp(link)) not in placed and link.link not in input_paths
+    }
+    return Contents(files, shipped, unchanged, any(head == b"code.listing" for head, _ in parts), outward)
+
+
+def choose(contents: Contents, record: Record, jobs: Sequence[Job], globs: Sequence[str] = ()) -> Listing:
+    """What matches `globs`. Without any, the steps' `outputs`, or else all that the jobs made or changed."""
+    prefixes = _job_folders(record, jobs)
+    found = [each for each in _owned(contents.files, prefixes) if each.name not in contents.given]
+    made = [each for each in found if contents.is_made(each.name)]
+    _warn_of_outward_links(list(_owned(contents.outward_links or {}, prefixes)), record, globs)
+    chosen = [] if globs else _declared(made, record, jobs)
+    for glob in globs:
+        rules = sources.rules([glob])
+        if not (matches := _matching(rules, made) or _matching(rules, found)):
+            raise InputError(f"nothing in run {record.id} matches {glob}", f"see `hpckit fetch {record.id} '*' --list`")
+        chosen += matches
+    return sources.with_folders(_with_targets(chosen, contents), contents.files)
+
+
+def never_fetched(contents: Contents, record: Record) -> Listing:
+    """The outputs that haven't come to this machine as they are now."""
+    fetched = cache.load(_fetched_path(record))
+    made = ((name, entry) for name, entry in contents.files.items() if entry.kind == FILE and contents.is_made(name))
+    return {name: entry for name, entry in made if fetched.get(name) != _stamp(entry)}
+
+
+def forget(record: Record) -> None:
+    _fetched_path(record).unlink(missing_ok=True)
+
+
+class _OwnedFile(NamedTuple):
+    name: str
+    own_name: str  # Within the folder that its job started in.
+    steps: tuple[str, ...]  # Those that may have made it.
+
+
+def _job_folders(record: Record, jobs: Sequence[Job]) -> dict[str, tuple[str, ...]]:
+    """The jobs' folders, as the start of a name, each with the steps that work there."""
+    swept = {step.name for step in record.steps if step.sweep}
+    prefixes: dict[str, tuple[str, ...]] = {f"points/{j.step}/{j.point}/": (j.step,) for j in jobs if j.step in swept}
+    steps = dict.fromkeys(job.step for job in jobs)
+    plain = tuple(step for step in steps if step not in swept)
+    if plain or len(jobs) == len(record.jobs):
+        prefixes[""] = plain or tuple(steps)
+    return prefixes
+
+
+def _owned(files: Listing, prefixes: dict[str, tuple[str, ...]]) -> Iterator[_OwnedFile]:
+    for name, entry in files.items():
+        own_name = name.split("/", 3)[-1]
+        prefix = name.removesuffix(own_name)
+        if prefix not in prefixes:
+            prefix, own_name = "", name
+        if entry.kind != FOLDER and prefix in prefixes:
+            yield _OwnedFile(name, own_name, prefixes[prefix])
+
+
+def _matching(rules: Rules, outputs: Sequence[_OwnedFile]) -> list[str]:
+    return [each.name for each in outputs if rules.covers(each.own_name, False) or rules.covers(each.name, False)]
+
+
+def _step_outputs(step: StepRecord, files: Sequence[_OwnedFile]) -> tuple[set[str], set[str]]:
+    """Those of `files` that the step's `outputs` ask for, and the patterns that match any."""
+    own = [each for each in files if step.name in each.steps]
+    # As in .gitignore, a later pattern beats an earlier one.
+    names = {each.name for each in own if all(text.startswith("!") for text in step.outputs)}
+    matched = set()
+    for pattern in step.outputs:
+        if matches := set(_matching(sources.rules([pattern.removeprefix("!")]), own)):
+            matched.add(pattern)
+            names = names - matches if pattern.startswith("!") else names | matches
+    return names, matched
+
+
+def _declared(made: Sequence[_OwnedFile], record: Record, jobs: Sequence[Job]) -> list[str]:
+    chosen = []
+    unused: dict[str, bool] = {}
+    for step in map(record.step, dict.fromkeys(job.step for job in jobs)):
+        names, matched = _step_outputs(step, made)
+        completed = all(job.state == "completed" for job in jobs if job.step == step.name)
+        for pattern in (pattern for pattern in step.outputs if not pattern.startswith("!")):
+            # Steps inherit a pattern, and then need not each make something for it.
+            unused[pattern] = unused.get(pattern, True) and completed and pattern not in matched
+        chosen += sorted(names)
+    for pattern in (pattern for pattern, unmatched in unused.items() if unmatched):
+        feedback.warn(f"outputs: the job made nothing that matches {pattern}")
+    return chosen
+
+
+def _warn_of_outward_links(links: Sequence[_OwnedFile], record: Record, globs: Sequence[str]) -> None:
+    if globs:
+        wanted = {name for glob in globs for name in _matching(sources.rules([glob]), links)}
+    else:
+        wanted = {name for step in record.steps for name in _step_outputs(step, links)[0]}
+    if wanted:
+        feedback.warn(f"these links lead out of the run's folder, and stay behind:{show_names(wanted, 5)}")
+
+
+def _with_targets(chosen: Sequence[str], contents: Contents) -> list[str]:
+    """A link comes with what it leads to, or not at all."""
+    files, found, pending, dead = contents.files, [], list(chosen), []
+    opened = set()
+    while pending:
+        name = pending.pop()
+        chain = _follow(name, files) if files[name].kind == LINK else [name]
+        if not chain or chain[-1] in contents.given:
+            dead.append(name)
+            continue
+        found += chain
+        if chain[-1] != name and files[chain[-1]].kind == FOLDER and chain[-1] not in opened:
+            opened.add(chain[-1])
+            pending += [below for below in files if below.startswith(f"{chain[-1]}/") and contents.is_made(below)]
+    if dead:
+        feedback.warn(f"these links lead to nothing that the run made, and stay behind:{show_names(set(dead), 5)}")
+    return found
+
+
+def _follow(link: str, files: Listing) -> list[str]:
+    """The links that this one passes through, and where it ends. Empty if that is nowhere in the listing."""
+    chain: list[str] = []
+    path, steps = "", link.split("/")
+    while steps:
+        path = posixpath.normpath(posixpath.join(path, steps.pop(0)))
+        if path == ".":
+            continue
+        if path not in files or len(chain) > _MOST_LINKS:
+            return []
+        if files[path].kind == LINK:
+            chain.append(path)
+            path, steps = posixpath.dirname(path), files[path].link.split("/") + steps
+    return [*chain, path] if path in files else []
+
+
+def _present(records: bytes, root: str) -> tuple[Listing, Listing]:
+    """What can come to this machine, and the links that lead out of the run's folder."""
+    files, outward = {}, {}
+    for entry in listing.records(records):
+        name = _local_name(entry.path, root)
+        if listing.is_partial(name):
+            continue
+        if entry.kind == LINK:
+            if not _leads_into(entry, root):
+                outward[name] = entry
+            entry = _portable(entry, root)
+        if name and entry.kind in (FILE, FOLDER, LINK):
+            files[name] = entry
+    return files, outward
+
+
+def _local_name(path: str, root: str) -> str:
+    if not path.startswith(f"{root}/"):
+        raise HpckitError(f"asked for the files in {root}, the cluster offered {path}")
+    name = path.removeprefix(f"{root}/")
+    top, _, below = name.partition("/")
+    return below if top == "shared" else name if top == "points" else f"run-dir/{name}"
+
+
+def _portable(link: FileEntry, root: str) -> FileEntry:
+    """Only a link within its job's folder would work here. The others lead to inputs and to the code."""
+    steps = link.path.removeprefix(f"{root}/").split("/")
+    home = "/".join([root, *steps[: 3 if steps[0] == "points" else 1]])
+    if not _leads_into(link, home):
+        return link._replace(kind=listing.OTHER)
+    folder = posixpath.dirname(link.path)
+    return link._replace(link=posixpath.relpath(link.link, folder)) if link.link.startswith("/") else link
+
+
+def _leads_into(link: FileEntry, folder: str) -> bool:
+    target = posixpath.normpath(posixpath.join(posixpath.dirname(link.path), link.link))
+    return f"{target}/".startswith(posixpath.normpath(folder) + "/")
+
+
+def _stamp(entry: FileEntry) -> str:
+    return f"{entry.kind} {entry.size} {entry.mtime_ns} {entry.link}"
+
+
+def _fetched_path(record: Record) -> Path:
+    return folders.state() / "fetched" / record.id

@@ -1,0 +1,1 @@
+"""The backends for schedulers that are reached through a shell."""

@@ -1,0 +1,131 @@
+"""A scheduler behind a transport: Slurm, LSF or `direct`, over SSH or on this machine."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from hpckit import feedback, schedulers, shell, transports
+from hpckit.backends.base import Backend, ShellAccess, SubmitRequest
+from hpckit.backends.host.host import Host
+from hpckit.backends.status import report
+from hpckit.config.profile import Profile
+from hpckit.gpus import Gpus
+from hpckit.plan.steps import Plan
+from hpckit.records import Job, Record
+from hpckit.runtime import protocol
+from hpckit.schedulers.accounting import Accounting
+from hpckit.schedulers.base import Scheduler
+from hpckit.states import State
+from hpckit.transports import Transport
+
+
+class HostBackend(Backend):
+    def __init__(self, profile: Profile, transport: Transport | None = None) -> None:
+        super().__init__(profile)
+        scheduler = schedulers.dialect(profile.scheduler)
+        assert isinstance(scheduler, Scheduler)
+        self.scheduler = scheduler
+        self.shell = ShellAccess(self._connect)
+        self.attach = self._attach if scheduler.attach else None
+        self.gpus = self._free_gpus if "gpus" in scheduler.entry.parts else None
+        self._login_host = Host(profile, scheduler, transport or transports.connect(profile.route))
+        has_copy_host = profile.ssh.copy_host and not profile.nodes
+        self._bulk = transports.connect(profile.route, bulk=True) if has_copy_host else None
+        self._lost_logs: set[str] = set()
+
+    @cached_property
+    def accounting(self) -> Accounting | None:  # type: ignore[override]
+        entry = self.scheduler.entry
+        if "accounting" not in entry.parts or self.profile.nodes:
+            return None
+        found: Accounting = entry.load("accounting").ACCOUNTING(self.profile.name, self._login_host.query)
+        return found
+
+    def warm_up(self) -> None:
+        self._login_host.transport.warm_up()
+
+    def test(self, plan: Plan) -> str:
+        from hpckit.backends.host import submit
+
+        answers = (submit.test(step, self.profile, self.scheduler, self._login_host.session) for step in plan.steps)
+        return "\n".join(filter(None, answers))
+
+    def submit(self, request: SubmitRequest) -> Record:
+        from hpckit.backends.host import submit  # It brings Jinja, which tracking has no need of.
+
+        return submit.submit(request, self, self.scheduler)
+
+    def poll(
+        self, records: Sequence[Record], *, known: Collection[str] | None = None, waiting: bool = False
+    ) -> list[Record]:
+        return self._login_host.poll(records, known, waiting)
+
+    def read_log(self, record: Record, job: Job, start: int, size: int) -> tuple[int, bytes]:
+        step, point = job.key
+        reply = self._host(record).ask(f'read_log "$workdir"/runs/{record.id}/steps/{step}/{point}.log {start} {size}')
+        head, _, data = reply.partition(b"\n")
+        position, _, missing = head.partition(b" ")
+        if missing and job.started and not job.state.active and record.id not in self._lost_logs:
+            self._lost_logs.add(record.id)
+            feedback.warn(f"a log of run {record.id} is missing: the folder was purged, or the disk was full")
+        return int(position), data
+
+    def read_notes(self, record: Record, job: Job) -> str:
+        if not (slot := record.array_slots().get(job.key)):
+            return ""
+        notes = self._host(record).ask(
+            f'tail -c 8192 "$workdir"/runs/{slot.tag}/{slot.array_index}.out 2>/dev/null || :'
+        )
+        return protocol.last_attempt(notes.decode(errors="replace"))
+
+    def read_metrics(self, record: Record) -> dict[str, bytes]:
+        return report.parse_metrics(self._host(record).ask(f"read_metrics {record.id}"))
+
+    def cancel(self, record: Record, jobs: Sequence[Job]) -> None:
+        slots, chosen = record.array_slots(), {job.key for job in jobs}
+        spared = {slots[job.key] for job in record.jobs if job.state.active and job.key not in chosen}
+        spared_tags = {slot.tag for slot in spared}
+        marks, targets = set(), set()
+        for job in jobs:
+            slot = slots[job.key]
+            marks.add(f"{slot.submission} {job.step} {job.key[1]}" if spared else f"{slot.submission} *")
+            # The queue doesn't list an unknown job, so its id may be another's by now.
+            reachable = job.state is not State.UNKNOWN or not self.scheduler.cancels_by_id
+            # Where other points share its job, the supervisor sees the mark and ends only this one.
+            if job.scheduler_id and reachable and slot not in spared:
+                index = slot.array_index if slot.tag in spared_tags else None
+                targets.add(self.scheduler.cancel_target(job.scheduler_id, slot.tag, index))
+        # The mark comes first: it tells the supervisor that the signal is no preemption.
+        mark = f"printf '%s\\n' {shell.join(marks)} 2>/dev/null >>\"$workdir\"/runs/{record.id}/cancelled"
+        lines = [mark, "marked=$?", f"scheduler_cancel {shell.join(targets)} || exit" if targets else ""]
+        if any(slots[job.key] in spared for job in jobs):
+            problem = "can't write to the run's folder, so a point that shares its job goes on: is the disk full?"
+            lines.append(f"((marked == 0)) || refuse 1 {shell.quote(problem)}")
+        self._host(record).ask("\n".join(lines))
+
+    def forget_secrets(self, record: Record) -> None:
+        self._host(record).ask(f'rm -f "$workdir"/secrets/{record.id}.*')
+
+    def close(self) -> None:
+        if self._bulk:
+            self._bulk.close()
+        self._login_host.close()
+
+    def _host(self, record: Record | None) -> Host:
+        """The machine that holds the run's folder."""
+        return self._login_host
+
+    def _connect(self, record: Record | None, bulk: bool) -> Transport:
+        return self._bulk if bulk and self._bulk else self._host(record).transport
+
+    def _attach(self, record: Record, job: Job) -> Transport:
+        from hpckit.backends.attach.transport import JobTransport, NodeTransport
+
+        login = self._host(record).transport
+        if self.scheduler.attach != "host":
+            return JobTransport(NodeTransport(login, self.scheduler, record, job), record, job)
+        # One name may stand for several machines, and another one's loopback is not the job's.
+        elsewhere = not record.node and login.run('echo "${HOSTNAME%%.*}"').stdout.decode().strip() != job.node
+        return JobTransport(login.hop(job.node) if elsewhere else login, record, job, borrowed=True)
+
+    def _free_gpus(self) -> list[Gpus]:
+        return self._login_host.free_gpus()

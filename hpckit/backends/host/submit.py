@@ -1,0 +1,103 @@
+"""Ships a submission and queues its batches, all in one remote command."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import IO
+
+from hpckit import feedback, script, shell
+from hpckit.backends.base import Backend, EarlierCode, JobRejectedError, SubmitRequest, UnsureError
+from hpckit.backends.staging import batches, bundle, inputs, venvs
+from hpckit.config.profile import Profile
+from hpckit.config.units import parse_indices
+from hpckit.errors import HpckitError, InputError
+from hpckit.plan.steps import Step
+from hpckit.records import Batch, Record
+from hpckit.runtime import protocol
+from hpckit.schedulers.base import Scheduler
+from hpckit.transports import Reply
+from hpckit.transports.shell_session import ShellSession, error_text
+
+_SUBMIT = shell.Program(
+    bundle.PREPARATION, shell.SchedulerFile("login.sh"), "backends/staging/venvs.sh", "backends/host/submit.sh"
+)
+
+
+def submit(request: SubmitRequest, backend: Backend, scheduler: Scheduler) -> Record:
+    record, staged = inputs.stage(request, backend)
+    request, profile = replace(request, record=record), request.plan.profile
+    lines = [
+        _SUBMIT.text(scheduler.shell_file),
+        f"set_submission {shell.path(profile.workdir)} {record.id} {request.submission.number}",
+        bundle.preparation(request, staged),
+        *venvs.commands(request),
+        "claim",
+        *_batch_lines(request, scheduler),
+        "finish",
+    ]
+
+    def send(stream: IO[bytes], whole: bool) -> None:
+        request.record_intent(record)  # Only now, so that this write and the cluster's login shell overlap.
+        bundle.write(request, stream, whole=whole)
+
+    with venvs.explaining_the_wait(request):
+        reply = backend.transport(record).run("\n".join(lines), partial(send, whole=False))
+        if reply.status == protocol.SEND_WHOLE_CODE:
+            reply = backend.transport(record).run("\n".join(lines), partial(send, whole=True))
+    if reply.status in (0, protocol.REJECTED) and request.code and not isinstance(request.code, EarlierCode):
+        request.code.delivered()
+    if reply.status:
+        raise _error(request, reply)
+    folder, *ids = re.findall(r"@(?:run|job) ([^\0]*)\0", reply.stdout.decode(errors="replace"))
+    slots, number = record.array_slots(), request.submission.number
+    jobs = [
+        replace(job, scheduler_id=ids[slots[job.key].batch]) if slots[job.key].submission == number else job
+        for job in record.jobs
+    ]
+    if reply.stderr.strip():
+        feedback.note(reply.stderr.strip())
+    return replace(record, dir=folder, jobs=jobs)
+
+
+def test(step: Step, profile: Profile, scheduler: Scheduler, session: ShellSession) -> str:
+    indices = _indices(batches.split(step, step.points, profile)[0])
+    flags = shell.join(scheduler.flags(step, profile, protocol.tag("test", 1, 0), indices))
+    text = shell.quote(script.header(script.render(step, profile)) + "true\n")
+    reply = session.ask(f"printf %s {text} | scheduler_test {flags}")
+    answer = (reply.stdout.decode(errors="replace") + reply.stderr).strip()
+    if reply.status:
+        raise JobRejectedError(profile, answer)
+    return answer
+
+
+def _batch_lines(request: SubmitRequest, scheduler: Scheduler) -> Iterator[str]:
+    all_batches = request.submission.batches
+    awaited = {job.scheduler_id for run in request.after for job in run.jobs if job.state.active and job.scheduler_id}
+    for number, batch in enumerate(all_batches):
+        step = request.plan.step(batch.step)
+        needs = [f"${{ids[{n}]}}" for n, other in enumerate(all_batches) if other.step in step.needs]
+        outer = "" if needs or not awaited else shell.quote(",".join(sorted(awaited)))
+        # A throttle holds across a split array only if its parts run one after another.
+        continues = number and step.max_parallel and all_batches[number - 1].step == batch.step
+        after = f"${{ids[{number - 1}]}}" if continues else ""
+        tag = protocol.tag(request.record.id, request.submission.number, number)
+        flags = scheduler.flags(step, request.plan.profile, tag, _indices(batch))
+        yield f'submit_batch {number} "{",".join(needs)}"{outer} "{after}" {shell.join(flags)}'
+
+
+def _indices(batch: Batch) -> Sequence[int] | None:
+    return parse_indices(batch.indices) if batch.indices else None
+
+
+def _error(request: SubmitRequest, reply: Reply) -> HpckitError:
+    profile, run = request.plan.profile, request.record.id
+    if reply.status == protocol.REJECTED:
+        return JobRejectedError(profile, error_text(reply))
+    if reply.status == protocol.BAD_INPUT:
+        return InputError(f"{request.plan.request.source}: {error_text(reply)}", "nothing was queued")
+    if reply.status == protocol.NUMBER_TAKEN:
+        return HpckitError(f"another command has just resumed {run}", f"see `hpckit status {run}`")
+    if reply.status == protocol.UNSURE or reply.status > 128:
+        return UnsureError(f"{profile.name} didn't confirm the job: {error_text(reply)}")
+    return HpckitError(f"{profile.name}: {error_text(reply)}", "nothing was queued")

@@ -1,0 +1,1 @@
+"""Puts a submission on the cluster: its scripts, code, inputs and venvs."""

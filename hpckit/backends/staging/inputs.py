@@ -1,0 +1,81 @@
+"""Gets a job's inputs onto the cluster, and says where each lies there. inputs.sh then gives them to the run."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from hpckit import feedback, shell
+from hpckit.backends.base import Backend, SubmitRequest
+from hpckit.errors import InputError
+from hpckit.records import Record
+from hpckit.transfer import cache
+
+
+class StagedInput(NamedTuple):
+    kind: str  # As `give_input` has it.
+    path: str  # Quoted for the shell; it may use `$workdir`.
+    linked_version: str = ""  # Of an upload, for a run that links to it and has no copy.
+
+
+def stage(request: SubmitRequest, backend: Backend) -> tuple[Record, dict[str, StagedInput]]:
+    staged, local = {}, {}
+    awaited = {run.id for run in request.after}
+    for name, source in request.plan.inputs.items():
+        where = f"{request.plan.request.source}: inputs.{name}"
+        if source.startswith("run:"):
+            run, _, path = source.removeprefix("run:").partition("/")
+            # A sweep's files have the names that `fetch` gives them.
+            folder = "" if re.match(r"points/[\w-]+/\d+(/|$)", path) else "shared/"
+            kind = "later" if run in awaited else "busy" if run in request.active_sources else "run"
+            staged[name] = StagedInput(kind, '"$workdir"/' + shell.quote(f"runs/{run}/{folder}{path}".rstrip("/")))
+        elif source.startswith("local:"):
+            local[name] = Path(source.removeprefix("local:"))
+            if not (request.inputs_in_place or local[name].exists()):
+                raise InputError(f"{where}: {local[name]} doesn't exist on this machine", "nothing was queued")
+        elif source.startswith("gs://"):
+            raise InputError(f"{where}: {request.plan.profile.name} can't reach {source}")
+        else:
+            staged[name] = StagedInput("path", shell.path(source))
+    record, uploaded = _upload(local, request, backend) if local else (request.record, {})
+    return record, staged | uploaded
+
+
+def commands(request: SubmitRequest, sources: Mapping[str, StagedInput]) -> Iterator[str]:
+    for name, source in sorted(sources.items()):
+        yield f"give_input {cache.key(name)} {shell.quote(name)} {int(not request.inputs_in_place)} {' '.join(source)}"
+
+
+def _upload(paths: dict[str, Path], request: SubmitRequest, backend: Backend) -> tuple[Record, dict[str, StagedInput]]:
+    """A resume keeps the run's version. If this machine still has that, it replaces what the site has purged."""
+    from hpckit.formatting import show_count, show_size
+    from hpckit.transfer.datasets import Dataset
+    from hpckit.transfer.remote import RemoteFiles
+
+    record, profile, staged = request.record, request.plan.profile, {}
+    with RemoteFiles(backend.transport(record, bulk=True), profile.name) as remote:
+        for name, path in paths.items():
+            key, data = f"inputs.{name}", Dataset(path) if path.exists() else None
+            label = f"input {name}"  # Holds the last submission's number, and the place of its upload.
+            is_linked = request.inputs_in_place and label not in record.labels
+            number, _, kept = record.labels.get(label, "").partition(" ")
+            if request.submission.number == 1 and data and kept not in ("", data.store_path):  # A rerun.
+                feedback.warn(f"{path} differs from the earlier run's input; the new run takes it as it is now")
+            # Another machine's resume may have changed it.
+            kept = kept if request.inputs_in_place and number == str(request.submission.number - 1) else ""
+            if data and (not request.inputs_in_place or is_linked or data.store_path == kept):
+                outcome = data.upload(remote, f"{profile.workdir.rstrip('/')}/inputs")
+                if outcome.sent:
+                    feedback.note(f"{key}: uploaded {show_count(len(outcome.sent))} ({show_size(outcome.size)})")
+                kind, kept = "upload", data.store_path
+            else:
+                kind = "earlier"
+                if data and kept:
+                    feedback.warn(f"{path} differs from the input that the run keeps; --set {key}=PATH ships it")
+            # The login node may mount the work folder under another path than the copy host.
+            quoted = '"$workdir"/inputs/' + shell.quote(kept) if kept else "''"
+            staged[name] = StagedInput(kind, quoted, (data.linked_version if data else "unknown") if is_linked else "")
+            if kept and not is_linked:
+                record = replace(record, labels={**record.labels, label: f"{request.submission.number} {kept}"})
+    return record, staged

@@ -1,0 +1,87 @@
+# Gives a run its inputs when it is submitted or resumed. inputs.py says where each lies.
+
+# give_input KEY NAME IS_RENEWED KIND SOURCE [LINKED_VERSION], where KIND is:
+#   path      a path on the cluster             run       another run's file
+#   busy      that of a run that is active      later     that of a run that this one waits for
+#   upload    an upload, just found whole       earlier   one that nobody has checked; SOURCE is empty if unknown
+give_input() {
+  check_arguments "$# == 5 || $# == 6"
+  local record=$run/input-records/$1 name=$2 is_renewed=$3 kind=$4 source=$5 linked_version=${6-} recorded_source=''
+  mkdir -p "${record%/*}" && cd "$run/shared" || input_problem "can't write to $run" || return
+  [[ ! -s $record.source ]] || { read -r -d '' _ && IFS= read -r -d '' recorded_source; } <"$record.source"
+  source=${source:-$recorded_source}
+  if [[ -n $linked_version && -L $name && -z $recorded_source ]]; then
+    restore_linked_upload
+  elif [[ -e $record.listing ]] && has_same_source && ! is_outdated; then
+    restore_input
+  elif [[ $kind == earlier ]]; then
+    input_problem "its records have been purged, so it may not be whole. $(how_to_renew)"
+  elif [[ ! -e $source && $kind != later ]]; then
+    input_problem "$source doesn't exist on the cluster"
+  elif ! clear_input || ! printf '%s\0' "$name" "$source" >"$record.source"; then
+    input_problem "can't write to $run"
+  elif [[ $kind == later ]]; then
+    input_note "it is copied when the job starts, or is read-only if it is above $((copy_limit >> 30)) GiB"
+    : >"$record.later"
+  else
+    take_input
+  fi
+}
+
+has_same_source() { [[ $source == "${recorded_source:-$source}" ]]; }
+
+how_to_renew() { echo "To take it as it is now, add --set inputs.$name=PATH"; }
+
+# Whether the source is newer than a copy that no job has changed.
+is_outdated() {
+  [[ $kind == later || ($kind =~ ^(path|run|busy)$ && -n $(find -H "$source" ! -type d -newer "$record.listing" 2>/dev/null | head -n 1)) ]] ||
+    return
+  if compare_with "$record.listing" "./$name" | grep -aE '^(changed|new) ' >/dev/null; then
+    input_note "the run goes on with its own copy, which it has changed, and not with the newer $source"
+    return 1
+  fi
+  input_note "$source is newer than the run's copy, and replaces it"
+}
+
+# Makes room for another source. What a job has made of the old one, such as a cache, must not pass for the new one's.
+clear_input() {
+  local aside
+  rm -rf "$record.later" "$record.lock" "$record.deleted"
+  if [[ -e $record.listing ]]; then
+    remove_unchanged "$record.listing" "./$name" && rm -f "$record.listing" || return
+  elif [[ -L $name ]]; then
+    rm -f -- "$name" || return
+  elif has_same_source && ((!is_renewed)); then
+    # Its listing has been purged. What is here stays, and the rest is filled in.
+    return
+  fi
+  exists "./$name" || return 0
+  aside=$(set_aside "./$name") && input_note "what the run had there is now $aside"
+}
+
+# Fills in what a purge has taken from the run's copy.
+restore_input() {
+  local missing
+  missing=$(lost_from "$record.listing" "./$name" | some_of)
+  [[ -n $missing ]] || return 0
+  [[ ! -e $source ]] || take_input || return
+  if [[ $kind == upload || -z $(lost_from "$record.listing" "./$name") ]]; then
+    input_note "it had lost $missing, and is whole again"
+  else
+    input_problem "it has lost $missing, and so has its source. $(how_to_renew)"
+  fi
+}
+
+# A run that an earlier hpckit submitted links to the upload itself, and has no list of its files.
+restore_linked_upload() {
+  local linked stage=$run/.hpckit-partial-input
+  linked=$(readlink -- "$name")
+  if [[ $linked != */"$linked_version"/* || $kind != upload ]]; then
+    [[ -e $linked ]] || input_problem "$linked has been purged. $(how_to_renew)" || return
+    input_note "can't tell whether a purge has left it whole, since this machine's copy differs"
+    return
+  fi
+  { mkdir -p "$stage" "${linked%/*}" && link_tree "$source" "$stage/${linked##*/}" && move_in "$stage" "${linked%/*}"; } ||
+    input_problem "can't write to $linked"
+  drop_stage "$stage"
+}

@@ -1,0 +1,1 @@
+"""Works out the state of each job."""

@@ -1,0 +1,105 @@
+"""Free finished runs' folders on a cluster, with the uploaded inputs and environments that no other run uses.
+
+It lists all of it with sizes, says which outputs were never fetched, and asks first."""
+
+import re
+from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack, closing
+
+from hpckit import feedback
+from hpckit.cli import options, terminal
+from hpckit.config import clusters
+from hpckit.config.units import Duration
+from hpckit.errors import HpckitError, InputError
+from hpckit.formatting import roughly, show_count, show_size
+from hpckit.records import Record
+from hpckit.runs import finding
+from hpckit.runs.cleaning import Cleanup, Item
+from hpckit.transfer.listing import total_size
+
+EXAMPLES = ("hpckit clean --cluster rwth --older-than 14d", "hpckit clean train --dry-run")
+
+_DEFAULT_AGE = "30d"
+_KINDS = {"code": "kept code", "inputs": "uploaded input", "envs": "environment"}
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="*", metavar="RUN", help="these runs, whatever their age")
+    options.add_cluster(parser)
+    text = f"all that was last used this long ago (default: {_DEFAULT_AGE}; 0 for any age)"
+    parser.add_argument("--older-than", metavar="T", help=text)
+    parser.add_argument("-n", "--dry-run", action="store_true", help="only list what would go")
+    parser.add_argument("-y", "--yes", action="store_true", help="don't ask")
+
+
+def run(args: Namespace) -> int:
+    with ExitStack() as stack:
+        cleanups = [stack.enter_context(closing(cleanup)) for cleanup in _cleanups(args)]
+        offers = {cleanup: cleanup.look() for cleanup in cleanups}
+        items = [item for offer in offers.values() for item in offer]
+        vms = {name: why for cleanup in cleanups for name, why in cleanup.orphaned_vms.items()}
+        profile = cleanups[0].profile
+        if items:
+            _show(items)
+        elif not cleanups[0].has_folders:
+            terminal.say(f"on {profile.name}, clean deletes only machines that outlive their jobs, and no files")
+        elif not args.runs:
+            terminal.say(f"nothing to free on {profile.name} that is older than {args.older_than or _DEFAULT_AGE}")
+        for name, why in vms.items():
+            print(terminal.harmless(f"{name}  {why}"))
+        if (items or vms) and not args.dry_run:
+            total = f", {show_size(sum(item.size for item in items))} in all" if items else ""
+            if not (args.yes or feedback.confirm(f"Delete these{total}?")):
+                raise HpckitError("nothing was deleted", "add --yes to delete these without being asked")
+            freed = 0
+            for cleanup, offer in offers.items():
+                gone = cleanup.free()
+                freed += sum(item.size for item in offer if item.path in gone)
+            terminal.say(f"freed {show_size(freed)}" if items else "deleted")
+    held = {run_id: why for cleanup in cleanups for run_id, why in cleanup.held.items()}
+    for run_id, why in held.items():
+        terminal.say(f"{run_id} stays: {why}")
+    return 1 if held and args.runs else 0
+
+
+def _cleanups(args: Namespace) -> list[Cleanup]:
+    if not args.runs:
+        age = args.older_than or _DEFAULT_AGE
+        return [Cleanup(clusters.load(args.cluster), age=0 if re.fullmatch("0[smhd]?", age) else _seconds(age))]
+    if args.older_than:
+        raise InputError("--older-than chooses the runs itself", "give either it or runs")
+    groups: dict[str, list[Record]] = {}
+    for reference in args.runs:
+        if not reference.strip() or "/" in reference:  # An unset "$ID" is not the latest run.
+            raise InputError(f'"{reference}" names no whole run', "give its id or name")
+        record = finding.find(reference)
+        if args.cluster and not record.profile.same_cluster(clusters.load(args.cluster)):
+            raise InputError(f"run {record.id} is on {record.profile.name}, not on {args.cluster}")
+        groups.setdefault(record.profile.address, []).append(record)
+    return [Cleanup(group[0].profile, [record.id for record in group]) for group in groups.values()]
+
+
+def _seconds(text: str) -> int:
+    try:
+        return Duration.parse(text).seconds
+    except InputError as error:
+        raise InputError(f"--older-than: {error.problem}", "write it like 14d or 12h") from None
+
+
+def _show(items: list[Item]) -> None:
+    rows = []
+    for item in sorted(items, key=lambda item: (item.run is None, -item.size)):
+        kind, _, name = item.path.partition("/")
+        what = (item.run.id, item.run.name) if item.run else (name.rpartition("/")[2][:10], f"({_KINDS[kind]})")
+        rows.append((*what, roughly(item.age), show_size(item.size), _unfetched(item)))
+    terminal.print_table(("ID", "NAME", "AGE", "SIZE", "NEVER FETCHED"), rows)
+
+
+def _unfetched(item: Item) -> str:
+    if (files := item.unfetched) is None:
+        return "can't tell: its folder can't be listed"
+    names = sorted(files, key=lambda name: -files[name].size)
+    if not names:
+        return ""
+    amount = f"{show_count(len(names))}, {show_size(total_size(files.values()))}"
+    return f"{amount}: {', '.join(names[:3])}{', ...' if len(names) > 3 else ''}"

@@ -1,0 +1,46 @@
+"""Bring a run's outputs home: its `outputs`, or every file that it made or changed.
+
+Only what is new comes, so it can be repeated while the job runs. A file that you changed here is kept."""
+
+from argparse import ArgumentParser, Namespace
+
+from hpckit.cli import options, terminal, transfer_report
+from hpckit.errors import InputError
+from hpckit.runs import fetching
+from hpckit.runs.run import Run, look_up, selection_of
+from hpckit.transfer.engine import Options
+
+EXAMPLES = ("hpckit fetch", "hpckit fetch train '*.png' --to figures", "hpckit fetch sweep/3 --list")
+
+_ASK_ABOVE = 5 * 2**30
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_run(parser)
+    parser.add_argument("globs", nargs="*", metavar="GLOB", help="only these, as in .gitignore; braces work too")
+    parser.add_argument("--to", metavar="DIR", help="where to (default: hpckit-out/<id>)")
+    parser.add_argument("--list", action="store_true", help="only list the outputs, with their sizes")
+    transfer_report.add_flags(parser, yes="don't ask before more than 5 GiB")
+
+
+def run(args: Namespace) -> None:
+    found, globs = _run_and_globs(args.run, args.globs)
+    if args.list:
+        transfer_report.print_files(fetching.list_outputs(selection_of(found), globs))
+        return
+    chosen = Options(checksum=args.checksum, yes=args.yes, overwrite=args.overwrite, ask_above=_ASK_ABOVE)
+    outcome = fetching.download(selection_of(found), globs, args.to, chosen)
+    if not (outcome.sent or outcome.kept or outcome.unchanged):
+        terminal.say(f"{found.id} has no outputs{' yet' if found.state.active else ''}")
+        return
+    transfer_report.conclude(outcome, "fetched")
+
+
+def _run_and_globs(first: str | None, globs: list[str]) -> tuple[Run, list[str]]:
+    """RUN may be left out before a glob."""
+    try:
+        return look_up(first), globs
+    except InputError:
+        if first and set(first) & set("*?[{."):
+            return look_up(), [first, *globs]
+        raise

@@ -1,0 +1,20 @@
+"""Submit again whatever a run didn't complete: the same run, folder and frozen code."""
+
+from argparse import ArgumentParser, Namespace
+
+from hpckit.cli import follow, options
+from hpckit.runs.run import look_up
+
+EXAMPLES = ("hpckit resume --set resources.memory=64G", "hpckit resume world --from vae --fresh-code")
+
+
+def configure(parser: ArgumentParser) -> None:
+    follow.add_flags(parser, new=False)
+    parser.add_argument("--from", dest="step", help="also run this step again, and all that need it")
+
+
+def run(args: Namespace) -> int:
+    found = look_up(args.run, prefer_here=True)
+    past = {job.key: job.attempt for job in found.refresh().jobs} if args.follow else {}
+    resumed = found.resume(set=options.overrides(args), fresh_code=args.fresh_code, from_step=args.step, yes=args.yes)
+    return follow.announce(resumed, args, past)

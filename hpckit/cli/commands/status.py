@@ -1,0 +1,118 @@
+"""Show the active and recent runs, or one run with a row for each of its steps and points."""
+
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+
+import hpckit
+from hpckit.api import RECENT
+from hpckit.cli import options, terminal
+from hpckit.config import clusters
+from hpckit.errors import HpckitError, InputError, UnreachableError
+from hpckit.formatting import roughly
+from hpckit.records import Job, Record
+from hpckit.runs import polling, sharing, waiting
+from hpckit.runs.run import Run, look_up, selection_of
+
+EXAMPLES = ("hpckit status", "hpckit status sweep --json", "hpckit status --cluster rwth --watch")
+
+_WATCH_SECONDS = 5
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("run", nargs="?", metavar="RUN", help="an id, a job's name, or a part such as RUN/3")
+    parser.add_argument("-c", "--cluster", metavar="C", help="this cluster's runs, also those from other machines")
+    parser.add_argument("--all", action="store_true", help=f"every run, not only the last {RECENT} that ended")
+    parser.add_argument("--watch", action="store_true", help="keep the view up to date, until Ctrl-C")
+    parser.add_argument("--queue", action="store_true", help="the scheduler's whole queue for you, or for --account")
+    parser.add_argument("--account", metavar="A", help="with --queue: every job of this account")
+    options.add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    if (args.account and not args.queue) or (args.queue and args.run):
+        raise InputError("--account goes with --queue, and --queue takes no run", "see hpckit status --help")
+    while True:
+        status = _show_queue(args) if args.queue else _show_runs(args)
+        if not args.watch:
+            return status
+        sys.stdout.flush()
+        least = clusters.load(args.cluster).poll_interval if args.queue else None
+        time.sleep(max(_WATCH_SECONDS, least.seconds if least else 0))
+
+
+def _show_runs(args: Namespace) -> int:
+    if args.cluster or not args.run:  # With a run, this finds it if another machine submitted it.
+        runs = hpckit.status(cluster=args.cluster, recent=None if args.all else RECENT)
+    if args.run:
+        runs = [look_up(args.run)]
+        selection = selection_of(runs[0])
+        selection.record = polling.poll_if_possible(selection.record)
+    if args.watch:
+        terminal.clear()
+    if args.json:
+        terminal.print_json([each.to_json() for each in runs])
+    elif not runs:
+        terminal.say("There are no runs yet.")
+    else:
+        _print_runs(runs)
+        if args.run:
+            _print_jobs(selection_of(runs[0]).record, runs[0].jobs)
+    records = [selection_of(each).record for each in runs]
+    sharing.warn_of_writes(records)
+    return UnreachableError.exit_status if any(record.stale for record in records) else 0
+
+
+def _print_runs(runs: Sequence[Run]) -> None:
+    rows = []
+    for each in runs:
+        record, jobs = selection_of(each).record, each.jobs
+        state = f"{each.state} ({_ago(record.checked or record.created)})" if record.stale else each.state
+        detail = waiting.summarize(jobs) if len(jobs) > 1 else _detail(jobs[0])
+        submitted = _ago(record.created)
+        rows.append([each.id, each.name, each.cluster, each.scheduler_id, state, submitted, _time(jobs), detail])
+    terminal.print_table(["ID", "NAME", "CLUSTER", "JOB", "STATE", "SUBMITTED", "TIME", "DETAIL"], rows)
+
+
+def _print_jobs(record: Record, jobs: Sequence[Job]) -> None:
+    if len(record.jobs) > 1:
+        names = list({name: None for job in jobs for name in job.params})
+        rows = [[record.part_name(j), *map(j.params.get, names), j.state, _time([j]), _detail(j)] for j in jobs]
+        print()
+        terminal.print_table(["PART", *names, "STATE", "TIME", "DETAIL"], rows)
+    print(terminal.harmless(f"\nFolder: {record.dir}"))
+    for sent in record.submissions:
+        if sent.code and sent.batches:
+            commit = f", on commit {sent.git_commit[:10]}" if sent.git_commit else ""
+            print(terminal.harmless(f"Submission {sent.number}, {_ago(sent.created)}: code {sent.code[:10]}{commit}"))
+
+
+def _detail(job: Job) -> str:
+    facts = (job.exit_code and f"exit code {job.exit_code}", job.attempt > 1 and f"attempt {job.attempt}")
+    return ", ".join(filter(None, (job.state == "running" and job.node, *facts, job.reason)))  # type: ignore[arg-type]
+
+
+def _time(jobs: Sequence[Job]) -> str:
+    starts = [job.started for job in jobs if job.started]
+    ends = [job.ended or (time.time() if job.state.active else 0) for job in jobs if job.started]
+    return roughly(max(ends) - min(starts)) if any(ends) else ""
+
+
+def _ago(moment: float) -> str:
+    return f"{roughly(time.time() - moment)} ago"
+
+
+def _show_queue(args: Namespace) -> int:
+    from hpckit import backends
+    from hpckit.schedulers.accounting import Queued
+
+    profile = clusters.load(args.cluster)
+    accounting = backends.connect(profile).accounting
+    if (jobs := accounting.queue(args.account) if accounting else None) is None:
+        raise HpckitError(f"hpckit can't list a queue on {profile.name}", "see `hpckit status` and `hpckit gpus`")
+    if args.watch:
+        terminal.clear()
+    headers = [name.upper() for name in Queued._fields]
+    terminal.report([job._asdict() for job in jobs], args.json, headers, jobs, "The queue holds no such job.")
+    return 0

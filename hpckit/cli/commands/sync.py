@@ -1,0 +1,39 @@
+"""Copy files to or from a cluster. Only what differs is sent, and an interrupted copy resumes.
+
+Write the cluster's side as CLUSTER:PATH. A source `data` arrives as DEST/data, and `data/` stands for what is in
+it. Quote patterns and the cluster's variables. Without paths, mirror this project to a lasting folder there."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from hpckit.cli import options, transfer_report
+from hpckit.runs import syncing
+from hpckit.transfer.engine import Options
+
+EXAMPLES = (
+    "hpckit sync data rwth:'$HPCWORK/'",
+    "hpckit sync 'rwth:results/rnn_{input,output}_{0..799}.npy' arrays/",
+    "hpckit sync --cluster rwth",
+)
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="SRC... DEST; a source may be a pattern")
+    options.add_cluster(parser)
+    text = "leave these out, as in .gitignore"
+    parser.add_argument("--exclude", action="append", default=[], metavar="PATTERN", help=text)
+    parser.add_argument("-n", "--dry-run", action="store_true", help="only list what would change")
+    parser.add_argument("--delete", action="store_true", help="delete what the source lacks; lists it and asks first")
+    transfer_report.add_flags(parser, yes="don't ask before deleting")
+
+
+def run(args: Namespace) -> None:
+    chosen = Options(args.exclude, args.delete, args.checksum, args.dry_run, args.yes, args.overwrite)
+    if args.paths:
+        outcome = syncing.copy(args.paths, args.cluster, chosen)
+    else:
+        outcome = syncing.mirror(Path.cwd(), args.cluster, chosen)
+    if args.dry_run:
+        transfer_report.preview(outcome)
+    else:
+        transfer_report.conclude(outcome, "copied")

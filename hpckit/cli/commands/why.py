@@ -1,0 +1,21 @@
+"""Say why a run waits or died and what to change, or what a finished one used of what it asked for."""
+
+from argparse import ArgumentParser, Namespace
+
+from hpckit.cli import options, terminal
+from hpckit.runs.run import look_up
+
+EXAMPLES = ("hpckit why", "hpckit why sweep/3")
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_run(parser)
+    options.add_json(parser)
+
+
+def run(args: Namespace) -> None:
+    explanations = look_up(args.run).why()
+    if args.json:
+        terminal.print_json([vars(each) for each in explanations])
+    else:
+        print(terminal.harmless("\n\n".join(map(str, explanations))))

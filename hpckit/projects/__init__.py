@@ -1,0 +1,1 @@
+"""What `hpckit init` writes."""

@@ -1,0 +1,163 @@
+"""Runs a stored job again: as a new run, or whatever the same run left undone."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from hpckit import feedback, importing, schedulers
+from hpckit.backends.base import EarlierCode, SubmitRequest
+from hpckit.config import layers, schema
+from hpckit.config.job import JOB_FILE, OVERRIDES
+from hpckit.config.request import Request, file_layers
+from hpckit.config.schema import Problems, yaml_reader
+from hpckit.config.schema.yaml_reader import Where
+from hpckit.errors import HpckitError, InputError
+from hpckit.plan.planner import make_plan
+from hpckit.plan.steps import Plan
+from hpckit.records import Record, Submission
+from hpckit.runs import finding, index, planning, submitting
+from hpckit.runs.selection import Selection
+from hpckit.states import State
+
+
+def stored_plan(record: Record) -> Plan:
+    """The site took it once, so its scheduler's objections are not asked for."""
+    return make_plan(_stored_request(record), lambda step, profile: (), schedulers.dialect(record.profile.scheduler))
+
+
+def rerun(record: Record, overrides: Mapping[str, object], *, fresh_code: bool, yes: bool) -> Record:
+    plan = _plan(record, overrides, fresh_code)
+    code = None if fresh_code else _earlier_code(record, plan)
+    return submitting.start(plan, earlier_code=code, labels=record.labels, yes=yes)
+
+
+def resume(
+    selection: Selection, overrides: Mapping[str, object], *, fresh_code: bool, from_step: str | None, yes: bool
+) -> None:
+    record = selection.record
+    if record.active:
+        raise HpckitError(f"run {record.id} is still active", "wait for it, or cancel it first")
+    if not _last_sent(record):
+        raise HpckitError(f"run {record.id} never reached the scheduler", "submit its job file again")
+    forced = _with_dependents(record, from_step) if from_step else set()
+    undone = [job for job in selection.jobs if job.state is not State.COMPLETED or job.step in forced]
+    if not undone:
+        raise HpckitError(f"all of run {record.id} has completed", f"for a new run: hpckit rerun {record.id}")
+    plan = _plan(record, overrides, fresh_code)
+    shapes = [
+        [step._replace(outputs=(), unread={}) for step in steps]
+        for steps in (map(submitting.describe, plan.steps), record.steps)
+    ]
+    if shapes[0] != shapes[1]:
+        raise InputError("a resume can't change the run's steps or points", f"use `hpckit rerun {record.id}` for that")
+    plan, secrets = submitting.prepare(plan, [plan.step(name) for name in {job.step for job in undone}])
+    code = submitting.snapshot(plan) if fresh_code else _earlier_code(record, plan)
+    new_inputs = any(key.partition(".")[0] == "inputs" for key in overrides)
+    earlier = list(filter(None, map(index.get, record.submissions[0].after)))
+    after = submitting.still_active(earlier, plan)
+    request = SubmitRequest(record, plan, code, secrets, after, inputs_in_place=not new_inputs, yes=yes)
+    try:
+        submitting.send(request, undone)
+    finally:  # An interrupted submit has left its intent there.
+        selection.record = index.get(record.id) or record
+
+
+def _stored_request(record: Record) -> Request:
+    """What the run was last submitted as."""
+    source, last = f"run {record.id}", _last_sent(record) or record.submissions[0]
+    loaded = tuple(schema.load(OVERRIDES, layer, Where(source)) for layer in last.layers)
+    return Request(record.profile, loaded, tuple(last.args), source)
+
+
+def _plan(record: Record, overrides: Mapping[str, object], fresh_code: bool) -> Plan:
+    problems = Problems()
+    request = _stored_request(record).overridden(overrides, problems)
+    for key in overrides:
+        if key.partition(".")[0] == "code" and not fresh_code:
+            problems.add(Where("--set"), key, "the code is frozen", "add --fresh-code")
+    problems.check()
+    plan = planning.checked(request)
+    if fresh_code:
+        _warn_if_job_file_changed(record, request)
+        if isinstance(plan.code.root, str) and not any(key.partition(".")[0] == "code" for key in overrides):
+            _check_fresh_folder(record, Path(plan.code.root))
+    return plan
+
+
+def _check_fresh_folder(record: Record, root: Path) -> None:
+    """In a second checkout, the files at hand are not the ones that are shipped."""
+    fix = "--set code=. ships this folder"
+    if not root.is_dir():
+        raise InputError(f"run {record.id} took its code from {root}, which this machine lacks", fix)
+    if not Path(finding.working_directory() or root).is_relative_to(root.resolve()):
+        feedback.warn(f"--fresh-code ships {root}, where the run's code came from; {fix}")
+
+
+def _last_sent(record: Record) -> Submission | None:
+    return next((submission for submission in reversed(record.submissions) if submission.batches), None)
+
+
+def _earlier_code(record: Record, plan: Plan) -> EarlierCode | None:
+    """The run's frozen code. Says so if this machine's files have changed since."""
+    last = _last_sent(record)
+    if not last:
+        raise HpckitError(f"run {record.id} never reached the cluster, so its code isn't there", "add --fresh-code")
+    if not last.code:
+        return None
+    with suppress(HpckitError):  # The folder may be on another machine.
+        if (present := submitting.snapshot(plan)) and present.id != last.code:
+            feedback.warn(f"the files in {present.root} differ from the frozen code that runs; --fresh-code ships them")
+    return EarlierCode(record, last.number)
+
+
+def _with_dependents(record: Record, first: str) -> set[str]:
+    """A step, and all that need it."""
+    if first not in (names := [step.name for step in record.steps]):
+        raise InputError(f"run {record.id} has no step {first}", f"its steps are {', '.join(names)}")
+    found = {first}
+    for step in record.steps:
+        if found.intersection(step.needs):
+            found.add(step.name)
+    return found
+
+
+def _warn_if_job_file_changed(record: Record, stored: Request) -> None:
+    """Whoever ships fresh code expects a fresh job file with it. `stored` is the stored job, with its overrides."""
+    if not (path := _job_file(record)):
+        return
+    try:
+        keys = _changed_keys(path, stored)
+    except InputError:
+        keys = ["it has errors"]
+    if keys:
+        feedback.warn(
+            f"{path} has changed ({', '.join(keys)}), but --fresh-code doesn't read it again\n"
+            "  the job runs as it was submitted: change it with --set, or submit the file"
+        )
+
+
+def _job_file(record: Record) -> Path | None:
+    if finding.SUBMITTED_IN in record.labels:
+        candidates = [Path(record.labels.get(finding.JOB_FILE, ""))]
+    else:  # Without the labels: the first layer has the file's stem as the default name.
+        stem = next((layer.get("name") for layer in record.submissions[0].layers), "")
+        candidates = [Path(finding.job_folder(record), f"{stem}{suffix}") for suffix in importing.DATA_SUFFIXES]
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def _changed_keys(path: Path, stored: Request) -> list[str]:
+    """The keys that the file gives other values than at the submit, unless an override has followed suit."""
+    if importing.is_script(path):
+        from hpckit.importing import conversion
+
+        with feedback.Context(feedback.Muted()):  # The submit has said what the script loses.
+            folder = Path(stored.layers[0]["code"]["root"].value)
+            node = conversion.convert(path, stored.profile).document(folder)
+    else:
+        node = yaml_reader.read(path)
+    written = file_layers(schema.checked(JOB_FILE, node), stored.profile)
+    now, then, overridden = (
+        dict(layers.dotted_items(schema.dump(layers.stack(trees))))
+        for trees in ((stored.layers[0], *written), stored.layers[: len(written) + 1], stored.layers)
+    )
+    return sorted(key for key in now | then if now.get(key) not in (then.get(key), overridden.get(key)))

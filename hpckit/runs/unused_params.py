@@ -1,0 +1,59 @@
+"""Warns of a sweep that nothing reads: all its points would run the same command, and all would complete."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from hpckit import feedback
+from hpckit.plan.steps import Plan, Step
+from hpckit.transfer.code.project import Project
+from hpckit.transfer.listing import FILE
+
+_LARGEST_SOURCE = 1 << 20  # A larger file is data.
+_MOST_FILES, _MOST_BYTES = 5000, 32 << 20
+_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)", re.ASCII)
+_OTHER_JOB = re.compile(rb"""^[ \t]*"?sweep"?:""", re.MULTILINE)
+
+
+def warn_of_sweeps(plan: Plan) -> None:
+    for step in plan.steps:
+        if not step.sweep:
+            continue
+        command = step.command if isinstance(step.command, str) else " ".join(step.command)
+        names, others = step.sweep.names, list(dict.fromkeys(_VARIABLE.findall(command)))
+        if others and not _is_read_by_the_job(step, command, names) and not _may_be_read_by_the_code(plan, names):
+            feedback.warn(
+                f"{plan.request.source}: the sweep of {step.title} sets {', '.join(names)}, but its command uses"
+                f" ${', $'.join(others)}, and no shipped file mentions the sweep's names"
+                f"\n  every point would do the same: write ${names[0]} in the command"
+            )
+
+
+def _is_read_by_the_job(step: Step, command: str, names: Sequence[str]) -> bool:
+    environment = step.environment
+    lines = [command, *environment.setup, *environment.after, *environment.variables.values(), *step.launcher_args]
+    text = "\n".join([*lines, *environment.modules, environment.venv or "", environment.container or ""])
+    name = f"(?:{'|'.join(names)}|HPCKIT_POINT)"
+    # `--lr $LR` and `lr=$LR` don't read lr, while $((lr * 2)) and os.environ["lr"] do.
+    return bool(re.search(rf"\$\{{?{name}\b|\$\{{!|(?<![\w-]){name}\b(?!=[^=])", text))
+
+
+def _may_be_read_by_the_code(plan: Plan, names: Sequence[str]) -> bool:
+    """True also for a project that is too large to search."""
+    code = plan.code
+    if not isinstance(code.root, str):
+        return False
+    with feedback.Context(feedback.Muted()):  # Packing the code gives the warnings.
+        files = Project(Path(code.root), include=code.include, exclude=code.exclude).files.values()
+    sources = [entry for entry in files if entry.kind == FILE and entry.size <= _LARGEST_SOURCE]
+    if len(sources) > _MOST_FILES or sum(entry.size for entry in sources) > _MOST_BYTES:
+        return True
+    mention = re.compile(rf"\b(?:{'|'.join(names)}|HPCKIT_POINT)\b".encode())
+    job_file = Path(plan.request.source).resolve()
+    for path in (Path(entry.path) for entry in sources):
+        text = path.read_bytes()
+        if not mention.search(text) or b"\0" in text or path.resolve() == job_file:
+            continue
+        if not (path.suffix in (".yaml", ".yml", ".json") and _OTHER_JOB.search(text)):
+            return True
+    return False

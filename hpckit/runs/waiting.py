@@ -1,0 +1,104 @@
+"""Waits for a run."""
+
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from hpckit import backends, feedback, threads
+from hpckit.errors import UnreachableError
+from hpckit.records import Job, JobKey, Record
+from hpckit.runs.selection import Selection
+from hpckit.states import State
+
+_PAUSE = 0.5
+_UNKNOWN_SECONDS = 10  # NFS may show a verdict late.
+_OUTAGE_SECONDS = 15 * 60
+_FIRST_POLL_SECONDS = 3  # So that a timeout of 0 still finds a run over.
+
+# The polls that outlived a deadline. A loop of short waits must not pile them up.
+_under_way: dict[Selection, tuple[threading.Event, list[BaseException]]] = {}
+
+
+def watch(
+    selection: Selection,
+    *,
+    only: JobKey | None = None,
+    deadline: float = math.inf,
+    unfinished: Callable[[], bool] = lambda: False,
+) -> Iterator[None]:
+    """Poll until its jobs, or `only` that one, are over and nothing is `unfinished`, yielding after each poll.
+
+    A lost connection is opened again. At the `deadline`, by `time.monotonic`, it stops whether or not there is one.
+    """
+    last_summary, last_answer, last_certain, lost, over = "", None, time.monotonic(), False, False
+    limit = max(deadline, time.monotonic() + _FIRST_POLL_SECONDS)
+    while (began := time.monotonic()) < limit:
+        try:
+            if not _poll(selection, limit, waiting=not over):
+                return
+        except UnreachableError as error:
+            if last_answer is None or began - last_answer > _OUTAGE_SECONDS:
+                raise
+            if not lost:
+                feedback.warn(f"{error.problem}; the job goes on, and hpckit keeps trying")
+            lost = True
+            _sleep(1 + (began - last_answer) / 4, deadline)
+            continue
+        cost, lost, limit = time.monotonic() - began, False, deadline
+        first, last_answer = last_answer is None, time.monotonic()
+        record, jobs = selection.record, [job for job in selection.jobs if only in (None, job.key)]
+        active = not record.submit_resolved or any(job.state.active for job in jobs)
+        if active and (summary := summarize(jobs)) != last_summary:
+            feedback.note(f"{record.id} {(last_summary := summary)}")
+        yield
+        last_certain = last_answer if active else last_certain
+        quiet = last_answer - last_certain
+        over = not active and (all(job.state is not State.UNKNOWN for job in jobs) or quiet > _UNKNOWN_SECONDS)
+        if over and not unfinished():
+            return
+        # A large run takes the login node longer to report on, and so is asked less often.
+        _sleep(_PAUSE if first else max(_PAUSE, 4 * cost, quiet / 2 if over else 0), deadline)
+
+
+def _sleep(seconds: float, deadline: float) -> None:
+    time.sleep(max(0, min(seconds, 30, deadline - time.monotonic())))
+
+
+def _poll(selection: Selection, deadline: float, *, waiting: bool) -> bool:
+    """Whether the poll ended in time. On a silent connection, it blocks until the keep-alives give up."""
+    if deadline == math.inf:
+        selection.refresh(waiting=waiting)
+        return True
+    fresh: tuple[threading.Event, list[BaseException]] = threading.Event(), []
+    done, errors = _under_way.setdefault(selection, fresh)
+
+    def work() -> None:
+        try:
+            selection.refresh(waiting=waiting)
+        except BaseException as error:
+            errors.append(error)
+        del _under_way[selection]
+        done.set()
+
+    if done is fresh[0]:
+        threads.start(work)
+    if (in_time := done.wait(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))) and errors:
+        raise errors[0]
+    return in_time
+
+
+def summarize(jobs: Sequence[Job]) -> str:
+    if len(jobs) > 1:
+        counts = Counter(job.state for job in jobs)
+        return ", ".join(f"{counts[state]} {state}" for state in State if counts[state])
+    job = jobs[0]
+    where = f" on {job.node}" if job.node and job.state is State.RUNNING else ""
+    attempt = f", attempt {job.attempt}" if job.attempt > 1 and job.state is not State.PENDING else ""
+    return f"{job.state}{where}{attempt}{f' ({job.reason})' if job.reason else ''}"
+
+
+def read_tail(record: Record, job: Job, size: int) -> str:
+    """The last `size` bytes of a job's log."""
+    return backends.connect(record.profile).read_log(record, job, -size, size)[1].decode(errors="replace")

@@ -1,0 +1,24 @@
+"""What runs on the cluster, whatever the scheduler."""
+
+from hpckit.shell import Program, SchedulerFile
+
+LOGIN = Program("runtime/calls.sh", "runtime/login.sh")
+RUN_FILES = ("transfer/listing.sh", "runtime/files/staging.sh", "runtime/files/inputs.sh", "runtime/files/copies.sh")
+RELAY = Program("runtime/prelude.sh", "runtime/processes.sh", "runtime/signal_relay.sh")
+SUPERVISOR = Program(
+    "runtime/prelude.sh",
+    "runtime/exports.sh",
+    "runtime/calls.sh",
+    "runtime/processes.sh",
+    *RUN_FILES,
+    "runtime/supervisor/sampling.sh",
+    "runtime/supervisor/verdicts.sh",
+    "runtime/supervisor/clock.sh",
+    "runtime/supervisor/needs.sh",
+    "runtime/supervisor/losses.sh",
+    "runtime/supervisor/point.sh",
+    "runtime/supervisor/folder.sh",
+    "runtime/supervisor/hooks.sh",
+    SchedulerFile("job.sh"),
+    "runtime/supervisor/supervise.sh",
+)

@@ -1,0 +1,34 @@
+# Samples what a job uses on this node, for `hpckit why`.
+
+# The CPU seconds of this shell's children that have ended.
+cpu_seconds() {
+  local stat
+  read -r -a stat <"/proc/$$/stat" && echo $(((stat[15] + stat[16]) / $(getconf CLK_TCK)))
+} 2>/dev/null
+
+start_sampling() {
+  cpu_before=$(cpu_seconds) peak_kib=0 gpu_sum=0 gpu_samples=0 gpu_peak='' next_sample=$((SECONDS + 2)) sample_gap=2
+}
+
+# sample GROUP MARK. Often at first, so that a short job is seen; later, once a minute.
+sample() {
+  local kib busy held
+  ((SECONDS >= next_sample)) || return 0
+  next_sample=$((SECONDS + sample_gap)) sample_gap=$((sample_gap < 60 ? sample_gap + 2 : 60))
+  kib=$(ps -o rss= -p "$(job_processes "$@" | paste -s -d , -)" 2>/dev/null | awk '{ sum += $1 } END { print sum + 0 }')
+  ((kib < peak_kib)) || peak_kib=$kib
+  if ((gpus == 0)) || ! type -P nvidia-smi >/dev/null; then return 0; fi
+  [[ ${CUDA_VISIBLE_DEVICES-} != MIG-* ]] || return 0 # The driver keeps no utilization for a MIG device.
+  while IFS=', ' read -r busy held; do
+    [[ ! $busy =~ ^[0-9]+$ ]] || gpu_sum=$((gpu_sum + busy)) gpu_samples=$((gpu_samples + 1))
+    [[ ! $held =~ ^[0-9]+$ ]] || gpu_peak=$((held > ${gpu_peak:-0} ? held : ${gpu_peak:-0}))
+  done < <(timeout 5 nvidia-smi ${CUDA_VISIBLE_DEVICES:+"--id=$CUDA_VISIBLE_DEVICES"} \
+    --query-gpu=utilization.gpu,memory.used --format=csv,noheader,nounits 2>/dev/null)
+}
+
+report_samples() {
+  local cpu='' busy=''
+  [[ -z $cpu_before ]] || cpu=$(($(cpu_seconds) - cpu_before))
+  ((gpu_samples == 0)) || busy=$((gpu_sum / gpu_samples))
+  echo "hpckit: point $1 used cpu=$cpu memory=$((peak_kib / 1024)) gpu=$busy gpu_memory=$gpu_peak"
+}

@@ -1,8 +1,0 @@
-# shellcheck shell=bash disable=SC2034
-# The supervisor's hooks on a Compute Engine VM.
-
-job_id=${3:--}
-host=$job_id # The VM's name.
-
-# A startup script runs as root, and the job has the machine to itself.
-export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

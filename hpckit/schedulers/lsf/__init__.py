@@ -1,0 +1,11 @@
+"""IBM Spectrum LSF, and the OpenLava family."""
+
+from hpckit.registry import Entry
+
+ENTRY = Entry(
+    "LSF",
+    parts=("accounting", "gpus", "importer", "options", "rules", "survey"),
+    directive_prefix="#BSUB",
+    script_suffixes=(".lsf", ".bsub"),
+    own_commands=r"\$\{?(?:LSB_\w+|LS_SUBCWD)|(?<![\w./-])(?:jsrun|blaunch)(?= )",
+)

@@ -1,0 +1,107 @@
+"""Reads what bjobs and bhist say. A job's name ends in its tag, as in unet.k3x9fa.1.0[7]."""
+
+import re
+from collections.abc import Iterator
+
+from hpckit.runtime import protocol
+from hpckit.schedulers.base import QueueSnapshot, SchedulerStatus
+from hpckit.schedulers.lsf.dialect import TERMINATIONS
+from hpckit.states import State
+
+# Any other STAT, such as PEND, PROV or WAIT, is a wait.
+_STATES = {
+    "PSUSP": (State.PENDING, "held"),
+    "RUN": (State.RUNNING, ""),
+    "USUSP": (State.RUNNING, "suspended by its owner or an administrator"),
+    "SSUSP": (State.RUNNING, "suspended by LSF"),
+    "UNKWN": (State.RUNNING, "LSF has lost contact with its host"),
+    "ZOMBI": (State.RUNNING, "killed, but its host doesn't answer"),
+    "DONE": (State.COMPLETED, ""),
+    "PDONE": (State.COMPLETED, ""),
+    "PERR": (State.COMPLETED, "its post-execution command failed"),
+    "EXIT": (State.FAILED, ""),
+}
+_RUN_LIMIT_CODE = 140  # SIGUSR2. An old LSF gives no other sign of its time limit.
+
+_TAG = rf"\.(?P<tag>{protocol.SHORT_TAG})(?:\[(?P<index>\d{{1,9}})\](?:%\d+)?)?"
+_ID = r"(?P<id>\d+)(?:\[(?P<element>\d{1,9})\])?"
+_FIELDS = re.compile(
+    rf"^{_ID}\|(?P<stat>[A-Z]+)\|(?P<code>[^|\n]*)\|(?P<hosts>[^|\n]*)\|[^|\n]*{_TAG}\|(?P<exit>[^|\n]*)\|(?P<why>.*)",
+    re.ASCII | re.MULTILINE,
+)
+# In the plain table EXEC_HOST may be blank. Under `bjobs -p` the reasons follow on indented lines.
+_TABLE = re.compile(
+    rf"^{_ID} +\S+ +(?P<stat>[A-Z]+) +\S+ +\S+ +(?:(?P<hosts>\S+) +)?\S*{_TAG} .*(?P<why>(?:\n .*)*)",
+    re.ASCII | re.MULTILINE,
+)
+_ANSWERED = re.compile(r"^(JOBID\b|No (\w+ )?job found)", re.MULTILINE)
+_HEADING = re.compile(rf"{_ID}>,JobName<[^<>]*{_TAG}>", re.ASCII)
+
+Key = tuple[str, int | None]
+
+
+def parse_queue(reply: str) -> QueueSnapshot:
+    """The reply has the sections @bjobs, @pending and @bhist. @failed says that bjobs was cut short."""
+    sections = protocol.sections(reply, r"@(bjobs|pending|bhist|failed)\n")
+    listing = sections["bjobs"]
+    rows = dict(_rows(listing))
+    for key, row in _rows(sections["pending"]):
+        if key in rows and rows[key].state is State.PENDING:
+            rows[key] = rows[key]._replace(reason=row.reason)
+    for key, row in _history(sections["bhist"]):
+        if key not in rows:
+            rows[key] = row
+        elif rows[key].state is State.FAILED:  # The plain table has neither exit codes nor reasons.
+            rows[key] = row._replace(node=rows[key].node)
+    # bjobs has been seen to print nothing and succeed, so only its heading or its denial is an answer.
+    if _ANSWERED.search(listing) and "failed" not in sections:
+        return QueueSnapshot(rows)
+    last_line = listing.strip().rpartition("\n")[2]
+    return QueueSnapshot(rows, last_line if last_line and not last_line[0].isdigit() else "bjobs gave no answer")
+
+
+def _key(match: re.Match[str]) -> Key:
+    return protocol.long_tag(match["tag"]), int(match["element"] or match["index"] or 0)
+
+
+def _rows(text: str) -> Iterator[tuple[Key, SchedulerStatus]]:
+    for match in (*_FIELDS.finditer(text), *_TABLE.finditer(text)):
+        fields = {name: "" if value in (None, "-") else value for name, value in match.groupdict().items()}
+        state, reason = _STATES.get(fields["stat"], (State.PENDING, ""))
+        row = SchedulerStatus(state, fields["id"], reason, 0 if state is State.COMPLETED else None)
+        if state is State.PENDING:
+            row = row._replace(reason=reason or " ".join(fields["why"].split()).rstrip(";"))
+        elif state is State.FAILED:
+            code = int(fields["code"]) if re.fullmatch(r"[0-9]{1,3}", fields.get("code", "")) else None
+            row = _exited(fields["id"], code, fields.get("exit", ""))
+        first_host = fields["hosts"].partition(":")[0].rpartition("*")[2]
+        yield _key(match), row._replace(node=first_host)
+
+
+def _exited(job_id: str, code: int | None, reason: str) -> SchedulerStatus:
+    term = re.match(r"TERM_([A-Z_]+)", reason)
+    state = next((state for state, terms in TERMINATIONS.items() if term and term[1] in terms), State.FAILED)
+    if not term and code == _RUN_LIMIT_CODE:
+        state = State.TIMEOUT
+    return SchedulerStatus(state, job_id, reason.rstrip(";."), code if state is State.FAILED else None)
+
+
+def _history(text: str) -> Iterator[tuple[Key, SchedulerStatus]]:
+    """The jobs that have ended, from `bhist -l`."""
+    for block in re.split(r"^Job <", text, flags=re.MULTILINE)[1:]:
+        squeezed = "".join(block.split())  # It breaks lines anywhere, even inside a word.
+        if not (heading := _HEADING.match(squeezed)):
+            continue
+        latest = re.split(r"Submittedfromhost|Pending:|Starting\(Pid", squeezed)[-1]
+        code = re.search(r"Exited(?:withexitcode(\d{1,3})|bysignal(\d\d?))?", latest, re.ASCII)
+        term = re.search(r"TERM_[A-Z_]+", latest)
+        if "Donesuccessfully" in latest:
+            yield _key(heading), SchedulerStatus(State.COMPLETED, heading["id"], exit_code=0)
+        elif not term and code and "Signal<KILL>requestedbyuser" in latest:
+            reason = "killed by its owner or an administrator"
+            yield _key(heading), SchedulerStatus(State.CANCELLED, heading["id"], reason)
+        elif code or term:
+            number = int(code[1]) if code and code[1] else 128 + int(code[2]) if code and code[2] else None
+            row = _exited(heading["id"], number, term[0] if term else "")
+            if not row.state.active:
+                yield _key(heading), row

@@ -1,0 +1,12 @@
+"""Slurm."""
+
+from hpckit.registry import Entry
+
+ENTRY = Entry(
+    "Slurm",
+    parts=("accounting", "gpus", "importer", "options", "rules", "survey"),
+    directive_prefix="#SBATCH",
+    script_suffixes=(".sbatch", ".slurm"),
+    launcher="srun",
+    own_commands=r"\$\{?SLURM_\w+|(?<![\w./-])srun(?= )",
+)

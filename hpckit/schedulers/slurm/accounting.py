@@ -1,0 +1,98 @@
+"""Slurm's estimates, accounting and whole queue."""
+
+import re
+
+from hpckit import shell
+from hpckit.schedulers.accounting import Accounting, Charge, Details, Queued
+
+_UNITS = {"": 1 / 2**20, "K": 1 / 2**10, "M": 1, "G": 2**10, "T": 2**20}
+
+
+class SlurmAccounting(Accounting):
+    def details(self, job_id: str, index: int | None, tag: str) -> Details:
+        number, _, cluster = job_id.partition(";")
+        element = number if index is None else f"{number}_{index}"
+        job = shell.join([f"--jobs={element}", f"-M{cluster}" if cluster else "--federation"])
+        fields = "JobID,TimelimitRaw,AllocCPUS,TotalCPU,TRESUsageInTot,NNodes,WorkDir"
+        squeue = f"SLURM_TIME_FORMAT=%s squeue_rows 'start %S' {job}"
+        sacct = f"within 30 sacct --noheader --parsable2 {job} --format={fields} 2>/dev/null || :"
+        return parse_details(self.ask(f"{squeue}\ndate '+now %s'; {sacct}"), tag)
+
+    def charges(self, account: str | None, seconds: int) -> list[Charge]:
+        whose = f"--allusers --accounts={shell.quote(account)}" if account else ""
+        # With --truncate, only the time inside the window counts. With --duplicates, each requeue does.
+        window = f"--starttime=now-{seconds} --endtime=now --truncate --duplicates"
+        fields = "Account,User,ElapsedRaw,AllocTRES"
+        return parse_charges(self.ask(f"within 120 sacct --noheader --parsable2 -X {whose} {window} --format={fields}"))
+
+    def queue(self, account: str | None) -> list[Queued]:
+        whose = f"--account={shell.quote(account)}" if account else '--user="$UID"'
+        fields = "JobArrayID UserName State Partition Account TimeUsed tres-alloc tres-per-job tres-per-node ReasonList"
+        columns = "".join(f"{field}:|," for field in fields.split())
+        return parse_queue(self.ask(f"within 30 squeue --noheader {whose} --Format='{columns}Name:'"))
+
+
+def parse_details(reply: str, tag: str) -> Details:
+    times = {name: int(value) for name, value in re.findall(r"^(start|now) (\d{1,12})$", reply, re.M | re.ASCII)}
+    details = Details(starts_in=max(0, times["start"] - times["now"]) if len(times) == 2 else None)
+    rows = [row for line in reply.splitlines() if len(row := line.split("|", 6)) == 7]
+    if not rows or not rows[0][6].endswith(tag):  # An id may have been used before.
+        return details
+    _, minutes, cpus, cpu_time, *_ = rows[0]
+    peaks = [
+        float(match[1]) * _UNITS[match[2]] / max(1, _number(row[5]) or 1)
+        for row in rows[1:]
+        if (match := re.search(r"\bmem=(\d{1,15}(?:\.\d+)?)([KMGT]?)", row[4], re.ASCII))
+    ]
+    return details._replace(
+        limit_seconds=(_number(minutes) or 0) * 60 or None,
+        cpus=_number(cpus),
+        cpu_seconds=_seconds(cpu_time),
+        peak_mib=round(max(peaks, default=0)) or None,
+    )
+
+
+def parse_charges(reply: str) -> list[Charge]:
+    charges = []
+    for account, user, elapsed, held in re.findall(r"^([^|\n]*)\|([^|\n]*)\|(\d{1,12})\|(.+)", reply, re.M | re.ASCII):
+        counts = {name: int(count) for name, count in re.findall(r"(?:^|,)([^=,]+)=(\d{1,9})(?=,|$)", held, re.ASCII)}
+        # A site may track GPUs in all, by type, or both.
+        gpus = counts.get("gres/gpu") or sum(count for name, count in counts.items() if name.startswith("gres/gpu:"))
+        charges.append(Charge(account, user, counts.get("cpu", 0) * int(elapsed), gpus * int(elapsed)))
+    return charges
+
+
+def parse_queue(reply: str) -> list[Queued]:
+    jobs = []
+    for line in reply.split("\n"):
+        if len(row := line.split("|", 10)) == 11 and row[0][:1].isdigit():
+            job_id, user, state, partition, account, time, held, per_job, per_node, detail, name = (
+                "" if cell in ("(null)", "N/A", "(None)") else cell for cell in row
+            )
+            gpus = _gpus(held, per_job or per_node)
+            jobs.append(Queued(job_id, user, state.lower(), partition, name, account, time, gpus, detail.strip("()")))
+    return jobs
+
+
+def _gpus(held: str, asked: str) -> str:
+    """As `4` or `a100:4`. Where a site doesn't count GPUs among what a job holds, only its request tells."""
+    typed = re.findall(r"gres/gpu:([^=,]+)=(\d+)", held)
+    total = re.findall(r"gres/gpu=(\d+)", held)
+    if typed or total:
+        return ",".join([f"{model}:{count}" for model, count in typed] or total)
+    return re.sub(r"^(gres[:/])?gpu:?", "", asked) or "1" if "gpu" in asked else ""
+
+
+def _number(text: str) -> int | None:
+    return int(text) if re.fullmatch(r"[0-9]{1,12}", text) else None
+
+
+def _seconds(text: str) -> int | None:
+    """From [[D-]HH:]MM:SS[.mmm]."""
+    if not (match := re.fullmatch(r"(?:(?:(\d{1,9})-)?(\d\d):)?(\d\d):(\d\d)(?:\.\d+)?", text, re.ASCII)):
+        return None
+    days, hours, minutes, seconds = map(int, match.groups("0"))
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+ACCOUNTING = SlurmAccounting

@@ -1,0 +1,114 @@
+"""How a step's command is started on each rank. Every function gives quoted arguments."""
+
+import re
+
+from hpckit import shell
+from hpckit.config.profile import Profile
+from hpckit.plan.steps import Step
+from hpckit.schedulers.base import Dialect
+
+_JOB_VARIABLES = ("RUN_ID", "RUN_DIR", "SHARED_DIR", "ATTEMPT", "POINT", "GIT_COMMIT", "STOP_FILE", "TASK")
+_WIDTH = 100
+# One program and its arguments: nothing that the shell would treat differently in front of a launcher.
+_ONE_PROGRAM = re.compile(r"[\w./~-]+( (?:[\w \t./:,=+@%~\"'$-]|\$\{\w+\}|\\\n)*)?", re.ASCII)
+_OF_THE_SHELL = re.compile(r"(\.|:|cd|command|eval|exec|exit|export|ml|module|set|source|time|ulimit|umask)( |$)")
+
+
+def command_line(step: Step, profile: Profile, dialect: Dialect) -> str:
+    """The command as it stands in the script."""
+    outside, inside = [], []  # Of the container.
+    if step.launcher in ("mpi", "horovod"):
+        outside = _mpi(step, profile, dialect)
+    elif step.launcher == "torchrun":
+        outside = dialect.once_per_node(step) if (step.resources.nodes or 1) > 1 else []
+        inside = _torchrun(step, dialect)
+    elif step.launcher != "none":
+        outside = [*dialect.launch(step), *_own(step)]
+    if is_relayed(step):
+        # Launchers pass on only some signals, so each rank gets its own. The work folder may be mounted noexec.
+        inside.append('${HPCKIT_RELAY:+bash "$HPCKIT_RELAY"}')
+    prefix = [*outside, *([] if dialect.runs_containers else _container(step, profile)), *inside]
+    if isinstance(step.command, tuple):
+        program = shell.join([*step.command, *step.args])
+        # Unquoted, a first argument such as A=1 would be an assignment.
+        command = re.sub(r"^(\w+\+?=\S*)", r"'\1'", program) if "'" not in program.split()[0] else program
+    else:
+        command = _per_rank(step, step.command) if prefix else step.command
+    return _folded([*prefix, command])
+
+
+def is_relayed(step: Step) -> bool:
+    return bool(step.stop_signal) and step.launcher != "none"
+
+
+def runs_open_mpi(step: Step, profile: Profile) -> bool:
+    writes_mpirun = step.launcher == "horovod" or (step.launcher == "mpi" and not profile.mpi_command)
+    return writes_mpirun and profile.mpi == "openmpi"
+
+
+def _per_rank(step: Step, command: str) -> str:
+    """The command as it is, where its arguments would be the same on every rank; otherwise in a shell of its own."""
+    used = set(re.findall(r"\$\{?([A-Za-z_]\w*)", command))
+    same_everywhere = {*step.variable_names, *(f"HPCKIT_{name}" for name in _JOB_VARIABLES)}
+    same_everywhere -= set(step.environment.secrets)  # Slurm's accounting keeps srun's command line.
+    plain = _ONE_PROGRAM.fullmatch(command) and not _OF_THE_SHELL.match(command) and "$$" not in command
+    if plain and used <= same_everywhere:
+        return command
+    return f'bash {"-eo pipefail " if step.strict else ""}-c {shell.quote(command)} bash "$@"'
+
+
+def _mpi(step: Step, profile: Profile, dialect: Dialect) -> list[str]:
+    if profile.mpi_command and step.launcher == "mpi":
+        return [profile.mpi_command, *_own(step)]
+    ranks, hosts = step.resources.total_tasks, dialect.mpi_hosts(step)
+    if profile.mpi != "openmpi":  # Hydra passes the whole environment on.
+        placement = [f"-hosts {hosts}"] if hosts else []
+        if step.resources.tasks_per_node:
+            placement.append(f"-ppn {step.resources.tasks_per_node}")
+        return ["mpirun" if profile.mpi == "intel" else "mpiexec", f"-n {ranks}", *placement, *_own(step)]
+    # Since Open MPI 5.0.10, mpirun takes the value of a one-dash -bind-to for the program.
+    arguments = ["mpirun", f"-np {ranks}", *([f"-H {hosts}"] if hosts else []), "--bind-to none", "--map-by slot"]
+    names = ["LD_LIBRARY_PATH", "PATH", *step.variable_names]
+    if step.threads:
+        names += ["OMP_NUM_THREADS", "MKL_NUM_THREADS"]
+    if hosts and not hosts.startswith("localhost:"):  # The other nodes' ranks don't inherit this shell's variables.
+        names += [f"HPCKIT_{name}" for name in _JOB_VARIABLES] + (["HPCKIT_STOP_SIGNAL"] if step.stop_signal else [])
+    if step.launcher == "horovod" and "NCCL_DEBUG" not in names:
+        arguments.append("-x NCCL_DEBUG=INFO")
+    arguments += [f"-x {name}" for name in dict.fromkeys(names)]
+    if step.launcher == "horovod":
+        arguments += ["--mca pml ob1", "--mca btl ^openib"]
+    return [*arguments, *_own(step)]
+
+
+def _torchrun(step: Step, dialect: Dialect) -> list[str]:
+    nodes = step.resources.nodes or 1
+    # Each job needs a port of its own, below those that the kernel hands out.
+    endpoint = f'"$(hostname):$((20000 + {dialect.job_id_shell} % 12000))"' if nodes > 1 else "localhost:0"
+    rendezvous = [f'--rdzv-id="$(({dialect.job_id_shell}))"', "--rdzv-backend=c10d", f"--rdzv-endpoint={endpoint}"]
+    shape = [f"--nnodes={nodes}", f"--nproc-per-node={step.workers_per_node}"]
+    return ["torchrun", *shape, *rendezvous, *_own(step), "--no-python", "--"]  # Or it would take --log for its own.
+
+
+def _container(step: Step, profile: Profile) -> list[str]:
+    if not step.environment.container:
+        return []
+    gpus = ["--nv"] if step.resources.total_gpus else []
+    return [f"{profile.container_command} exec", *gpus, shell.path(step.environment.container)]
+
+
+def _own(step: Step) -> list[str]:
+    return [shell.expandable(argument) for argument in step.launcher_args]
+
+
+def _folded(arguments: list[str]) -> str:
+    """A long launch line is broken between arguments, with the command on a line of its own."""
+    if len(arguments) == 1 or len(" ".join(arguments)) <= _WIDTH:
+        return " ".join(arguments)
+    lines = [arguments[0]]
+    for argument in arguments[1:-1]:
+        if len(lines[-1]) + len(argument) < _WIDTH - 4:
+            lines[-1] += f" {argument}"
+        else:
+            lines.append(argument)
+    return " \\\n  ".join([*lines, arguments[-1]])

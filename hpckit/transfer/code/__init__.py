@@ -1,0 +1,1 @@
+"""A project's code: which files count, and their frozen copy."""
