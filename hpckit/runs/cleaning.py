@@ -14,6 +14,8 @@ from hpckit.runs import index, other_jobs, polling, sharing
 from hpckit.states import State
 from hpckit.transfer.listing import Listing
 
+NO_ANSWER = "the scheduler doesn't answer, so hpckit can't tell whether a job works in its folder"
+
 
 class Item(NamedTuple):
     path: str  # In the work folder.
@@ -41,7 +43,7 @@ class Cleanup:
         polled = polling.poll(profile, polling.changeable(adopted, connected=True))
         adopted = list({run.id: run for run in (*adopted, *polled)}.values())
         self.held |= {run.id: "it is still active" for run in adopted if run.active and run_ids}
-        self.adopted = [run for run in adopted if not run.active and _age(run) >= age]
+        self.adopted = [run for run in adopted if not run.active and age_of(run) >= age]
         self.has_folders = bool(
             self._backend.work_folder or (self._backend.require_shell() if run_ids else self._backend.shell)
         )
@@ -59,7 +61,7 @@ class Cleanup:
                 if path in inventory.half_deleted:
                     items.append(Item(path, sizes[path], inventory.half_deleted[path], None, {}))
                     continue
-                age = _age(run) if run else inventory.ages[path]
+                age = age_of(run) if run else inventory.ages[path]
                 items.append(Item(path, sizes[path], age, run, unfetched[run.id] if run else {}))
         return items
 
@@ -110,8 +112,7 @@ class Cleanup:
             in_use = self._folders[node].in_use(records)
             free = self._choose(inventory, records, node, in_use or {})
             if in_use is None:
-                why = "the scheduler doesn't answer, so hpckit can't tell whether a job works in its folder"
-                self.held |= {run.id: why for run in free.values() if run}
+                self.held |= {run.id: NO_ANSWER for run in free.values() if run}
                 if free and not any(free.values()):
                     self.held["everything"] = "the scheduler doesn't answer, so hpckit can't tell what jobs need"
                 free = {}
@@ -135,12 +136,7 @@ class Cleanup:
                 why = f"run {run.id} has yet to start, and may need its files"
                 self.held |= dict.fromkeys(self._run_ids, why) or {run.id: "it has yet to start, so all else stays too"}
                 return {}
-        # A run that is still arriving, or whose records can't be read, may be anything.
-        busy = dict.fromkeys(inventory.submissions.keys() - known.keys(), "it is being submitted")
-        busy |= {path: other_jobs.describe(job_ids) for path, job_ids in in_use.items()}
-        busy |= {
-            path: why for path, run in known.items() if (why := _why_busy(run, inventory.submissions.get(path, 0)))
-        }
+        busy = find_busy(inventory, known, in_use)
         needed = inventory.needed_by(busy.keys() - inventory.half_deleted.keys())
         runs: dict[str, Record | None] = {
             path: known.get(path)
@@ -150,7 +146,7 @@ class Cleanup:
         for path, record in known.items():
             if path in runs or record.node != node:
                 continue
-            if not (record.id in self._run_ids if self._run_ids else _age(record) >= self._age):
+            if not (record.id in self._run_ids if self._run_ids else age_of(record) >= self._age):
                 continue
             if path in inventory.owners and self._run_ids:
                 self.held[record.id] = f"it belongs to {inventory.owners[path]}"
@@ -174,6 +170,16 @@ class Cleanup:
         return runs | dict.fromkeys(path for path in stored if path not in kept and path not in in_use)
 
 
+def find_busy(inventory: Inventory, known: Mapping[str, Record], in_use: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """What jobs may be working in, and why. All is by its path in the work folder."""
+    # A run that is still arriving, or whose records can't be read, may be anything.
+    busy = dict.fromkeys(inventory.submissions.keys() - known.keys(), "it is being submitted")
+    busy |= {path: other_jobs.describe(job_ids) for path, job_ids in in_use.items()}
+    return busy | {
+        path: why for path, run in known.items() if (why := _why_busy(run, inventory.submissions.get(path, 0)))
+    }
+
+
 def _warn_of_resumes(profile: Profile, inventory: Inventory, free: Mapping[str, Record | None]) -> None:
     for run in index.runs(cluster=profile):
         path = f"runs/{run.id}"
@@ -192,6 +198,6 @@ def _why_busy(record: Record, last_submission: int) -> str:
     return ""
 
 
-def _age(record: Record) -> float:
+def age_of(record: Record) -> float:
     last = max(record.submissions[-1].created, *(job.ended or job.started or 0 for job in record.jobs), 0)
     return max(time.time() - last, 0)

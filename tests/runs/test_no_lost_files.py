@@ -32,6 +32,7 @@ import hpckit
 from hpckit import backends
 from hpckit.config import clusters
 from hpckit.runs.cleaning import Cleanup
+from hpckit.runs.freeing import CodeCleanup
 
 HISTORIES = int(os.environ.get("HISTORIES", "5"))
 COUNTS = Counter()  # Of all histories.
@@ -183,6 +184,13 @@ class History(RuleBasedStateMachine):
         self.runs.remove(model)
         self.may_refuse = True  # It may have been another run's source.
         COUNTS["clean"] += 1
+
+    @precondition(lambda self: self.runs)
+    @rule()
+    def clean_code(self):
+        with closing(CodeCleanup(clusters.load(str(self.profile)))) as cleanup:
+            cleanup.look()
+            COUNTS["code freed"] += len(cleanup.free())
 
     @invariant()
     def every_mark_is_where_it_was_written(self):

@@ -36,5 +36,12 @@ def test_a_stored_run_opens_whole_and_can_be_resumed(home, user, index):
     assert (user.project / "out/report.txt").read_text() == "frozen 2\n"
 
 
+def test_a_stored_run_is_resumed_after_a_clean_of_its_code(home, user):
+    user("clean", "--code", "sample", "--yes")
+    assert "lost" not in user("resume", "sample", "--set", "params.broken=0", "--follow").stderr
+    user("fetch", "report.txt", "--to", "out")
+    assert (user.project / "out/report.txt").read_text() == "frozen 2\n"
+
+
 def test_a_stored_job_file_and_profile_still_run(home, user):
     user("submit", home / "project/sample.yaml", "--set", "params.broken=0", "--follow")

@@ -116,6 +116,18 @@ def test_clean_frees_the_input_and_the_venv_with_the_last_run_that_uses_them(hom
     assert (home / "labels/names.txt").exists()
 
 
+def test_its_code_is_freed_and_comes_back_without_counting_as_output(home, user):
+    before = {path: path.read_bytes() for path in home.glob("desk-runs/runs/*/shared/**/*") if path.is_file()}
+    user("clean", "--code", "--cluster", "desk", "--yes")
+    assert not list(home.glob("desk-runs/runs/*/shared/train.py"))
+    user("fetch", "plain", "word.txt", "--to", "named")
+    user("fetch", "plain", "--to", "plain")
+    assert files(user.project / "named") == {"word.txt": "frozen\n"}
+    assert set(files(user.project / "plain")) == {"count.txt", "metrics.json"}
+    assert "lost" not in user("resume", "sample", "--set", "params.broken=0", "--follow").stderr
+    assert {path: path.read_bytes() for path in before} == before
+
+
 def test_its_runs_are_not_taken_for_those_of_another_machine_with_the_same_home(home, user):
     (home / INDEX).unlink()
     assert json.loads(user("status", "--cluster", "desk", "--json", env={"HOSTNAME": "other"}).stdout) == []

@@ -95,7 +95,7 @@ class ShellWorkFolder(WorkFolder):
         now = int(text.split()[1]) if text else 0
         for run, number in re.findall(r"^run (\w+) (\d+)$", text, re.MULTILINE):
             inventory.submissions[f"runs/{run}"] = int(number)
-        for run, folder, found in re.findall(r"^(runs/\w+)/(\w+)[^:]*:(.+)$", text, re.MULTILINE):
+        for run, folder, found in re.findall(r"^(runs/\w+)/\.?(\w+)[^:]*:(.+)$", text, re.MULTILINE):
             other = re.fullmatch(r"run:(\w+)|(\w+)/steps/", found)
             used = f"envs/{found}" if folder == "venvs" else f"runs/{other[1] or other[2]}" if other else found
             inventory.uses[run].add(used)

@@ -20,6 +20,7 @@ list_workdir() {
   local id='[a-z0-9]{10}' key='[0-9a-f]{20}'
   printf '%s\0' runs/*/{input-paths,input-records/*.source} runs/*/submissions/*/{submission.json,*.sh,*/settings} /dev/null |
     xargs -0 grep -saoHE "run:$id|runs/$id|$id/steps/|inputs/$key/$key"
+  printf '%s\0' runs/*/.hpckit-freed /dev/null | xargs -0 grep -saoHE "code/$key\\.tar\\.gz"
   printf '%s\0' runs/*/venvs/* /dev/null | xargs -0 grep -saH ''
   echo "@@stored"
   set -- code/*.tar.gz inputs/*/* envs/* runs/*/submissions/*/submission.json

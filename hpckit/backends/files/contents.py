@@ -6,7 +6,7 @@ and what a job wrote into the run's own folder under run-dir/.
 
 import os
 import posixpath
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from hpckit import shell
@@ -28,6 +28,7 @@ class Contents(NamedTuple):
     outward_links: Listing | None = None  # Those that jobs have made to places outside the run's folder.
     elsewhere: Callable[[str], str] = lambda pattern: ""  # For a pattern in a mount: where it lies, and how to get it.
     closed: Collection[str] = ()  # Folders that can't be read, and so may hold anything. The top one's name is empty.
+    freed: Collection[str] = ()  # Those of `files` that `clean --code` has removed, and that can come back.
 
     def is_made(self, name: str) -> bool:
         return name not in self.shipped and name not in self.given and "__pycache__/" not in name
@@ -46,12 +47,17 @@ def parse(reply: bytes) -> Contents:
     outward: Listing = {}
     closed: set[str] = set()
     input_paths: list[str] = []
+    root, removed = "", b""
     unpacked: set[tuple[str, str]] = set()
     given: set[tuple[str, str]] = set()
     parts = [part.split(b"\0", 1) for part in reply.split(_MARK.encode())[1:]]
     for head, records in parts:
         if (title := listing.decode(head)).startswith("/"):
-            files, outward, closed = _present(records, title)
+            root = title
+            files, outward, closed = _present(listing.records(records), root)
+            continue
+        if title == ".hpckit-freed":
+            removed = records
             continue
         if title == "input-paths":
             input_paths = listing.decode(records).split("\n")
@@ -64,6 +70,8 @@ def parse(reply: bytes) -> Contents:
     shipped, unchanged = (
         {name for name, entry in files.items() if (name, stamp(entry)) in stamps} for stamps in (unpacked, given)
     )
+    freed = _freed(removed, root, files, closed)
+    files |= freed
     listing.add_parents(files)
     placed = unpacked | given
     outward = {
@@ -72,7 +80,7 @@ def parse(reply: bytes) -> Contents:
         if (name, stamp(link)) not in placed and link.link not in input_paths
     }
     knows_code = any(head == b"code.listing" for head, _ in parts)
-    return Contents(files, shipped, unchanged, knows_code, outward, closed=closed)
+    return Contents(files, shipped | freed.keys(), unchanged, knows_code, outward, closed=closed, freed=freed.keys())
 
 
 def job_folders(record: Record, jobs: Sequence[Job]) -> dict[str, tuple[str, ...]]:
@@ -92,10 +100,24 @@ def stamp(entry: FileEntry) -> str:
     return f"{entry.kind} {entry.size} {entry.mtime_ns} {entry.link}"
 
 
-def _present(records: bytes, root: str) -> tuple[Listing, Listing, set[str]]:
+def _freed(records: bytes, root: str, present: Listing, closed: Collection[str]) -> Listing:
+    """The freed code, as it will be once it is back. Whatever has taken a file's or a folder's place stays."""
+    listed = listing.records(records, skip_damaged=True)
+    files, _, _ = _present(
+        (each._replace(path=f"{root}/shared/{listing.own_name(each.path)}") for each in listed), root
+    )
+    blocked = {*closed, *(name for name in files if name in present and present[name].kind != FOLDER)}
+    return {
+        name: entry
+        for name, entry in files.items()
+        if name not in present and blocked.isdisjoint(("", *listing.parents(name)))
+    }
+
+
+def _present(entries: Iterable[FileEntry], root: str) -> tuple[Listing, Listing, set[str]]:
     """What can come to this machine, the links that lead out of the run's folder, and the closed folders."""
     files, outward, closed = {}, {}, set()
-    for entry in listing.records(records):
+    for entry in entries:
         name = _local_name(entry.path, root)
         if listing.is_partial(name):
             continue

@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from hpckit import feedback, folders, shell
-from hpckit.backends.files import choosing, in_place
+from hpckit.backends.files import choosing, freeing, in_place
 from hpckit.backends.files.contents import LIBRARY, Contents, parse, request, stamp
+from hpckit.errors import HpckitError
 from hpckit.records import Job, Record
 from hpckit.transfer import cache, engine, listing, sources
 from hpckit.transfer.engine import Options, Outcome
@@ -42,10 +43,18 @@ def fetch(
             files, at_home = choosing.choose(contents, record, jobs, globs), 0
         unread = choosing.unread(contents, files, record, jobs, globs)
         files = sources.with_folders(files.keys() - contents.closed, files) if contents.closed else files
+        lost = None
+        if not (options.dry_run or files.keys().isdisjoint(contents.freed)):
+            try:
+                freeing.restore(transport, record)
+            except freeing.CodeLostError as error:  # The outputs still come.
+                lost, files = error, {name: entry for name, entry in files.items() if name not in contents.freed}
         outcome = engine.receive(remote, sources.Sources(files), to, options, source_id=record.id)
         outcome = replace(outcome, unchanged=outcome.unchanged + at_home, unread=[*outcome.unread, *unread])
     if not options.dry_run:
         note_fetched(record, files, outcome)
+    if lost:
+        raise HpckitError(lost.problem, f"all else that was asked for is in {outcome.destination}")
     return outcome
 
 

@@ -13,8 +13,8 @@ list_outputs() {
     echo "can't read $run" >&2
     return 1
   fi
-  # Points start and end meanwhile, so the lists of their copies are read both before and after.
-  print_listings input-paths code.listing "$run"/input-records/*.listing "$run"/steps/*/*.{copies,links}
+  # Points start and end meanwhile, and code is freed and restored, so those lists are read both before and after.
+  print_listings input-paths code.listing .hpckit-freed "$run"/input-records/*.listing "$run"/steps/*/*.{copies,links}
   printf '%s%s\0' "$mark" "$run"
   for folder; do
     if [[ $folder == . ]]; then
@@ -25,7 +25,7 @@ list_outputs() {
       note_closed "$run/$folder"
     fi
   done
-  list_picked note_all_closed && list_writes_into_uploads && print_listings "$run"/steps/*/*.copies
+  list_picked note_all_closed && list_writes_into_uploads && print_listings .hpckit-freed "$run"/steps/*/*.copies
 }
 
 # A run that an earlier hpckit submitted links to its uploads, so what its jobs write there lies outside its folder.

@@ -22,6 +22,8 @@ give_input() {
     restore_input
   elif [[ $kind == earlier ]]; then
     input_problem "its records have been purged, so it may not be whole. $(how_to_renew)"
+  elif ! recall_code; then
+    return 1
   elif [[ ! -e $source && $kind != later ]]; then
     input_problem "$source doesn't exist on the cluster"
   elif ! clear_input || ! printf '%s\0' "$name" "$source" >"$record.source"; then
@@ -46,6 +48,34 @@ follow_chdir() {
   source=$folder${source#"$owner"/shared}
   echo "${owner##*/}" >"$record.maker"
   [[ $kind == later || ! -d $source ]] || input_note "linked, so a job that writes there changes $source"
+}
+
+# A source in another run's folder may be code that `clean --code` has freed, or is about to.
+recall_code() {
+  local present=$source runs path owner last='' reply
+  [[ $kind != upload && $kind != earlier ]] || return 0
+  while [[ $present == /?* && ! -e $present ]]; do present=${present%/*}; done
+  runs=$(readlink -f -- "$workdir/runs") present=$(readlink -f -- "$present")
+  for path in "${source#"$workdir"/runs/}" "${present#"$runs"/}"; do
+    owner=$workdir/runs/${path%%/*}
+    [[ $path != /* && -d $owner/submissions && $owner != "$run" && $owner != "$last" ]] || continue
+    last=$owner
+    # A clean that is under way has not seen this submission.
+    echo "${run##*/}/${home##*/}" 2>/dev/null >>"$owner/.hpckit-takers"
+    reply=$(restore_code "$owner" lacks_freed_code 2>&1) ||
+      input_problem "it needs the freed code of run ${owner##*/}, which can't come back: $reply" || return
+    [[ -z $reply ]] || input_note "the freed code of run ${owner##*/} is back in its folder"
+  done
+}
+
+# For `restore_code`: whether the source is missing, held freed files, or has links, which may lead to some.
+lacks_freed_code() {
+  local shared
+  [[ ! -f $source ]] || return
+  [[ -d $source && -z $(find -H "$source" -type l 2>/dev/null | head -n 1) ]] || return 0
+  shared=$(readlink -f -- "$owner/shared")
+  [[ $shared/ == "$present"/* ]] ||
+    as_lines d <"$owner/.hpckit-freed" | cut -d $'\002' -f 2- | LC_ALL=C grep -axF -- ".${present#"$shared"}" >/dev/null
 }
 
 has_same_source() { [[ $source == "${recorded_source:-$source}" ]]; }
@@ -84,6 +114,7 @@ restore_input() {
   local missing
   missing=$(lost_from "$record.listing" "./$name" | some_of)
   [[ -n $missing ]] || return 0
+  recall_code || return
   [[ ! -e $source ]] || take_input || return
   if [[ $kind == upload || -z $(lost_from "$record.listing" "./$name") ]]; then
     input_note "it had lost $missing, and is whole again"
@@ -104,4 +135,15 @@ restore_linked_upload() {
   { mkdir -p "$stage" "${linked%/*}" && link_tree "$source" "$stage/${linked##*/}" && move_in "$stage" "${linked%/*}"; } ||
     input_problem "can't write to $linked"
   drop_stage "$stage"
+}
+
+# refuse_shipped_inputs FOLDER: the code there must leave the inputs' names free.
+refuse_shipped_inputs() {
+  local name problems=''
+  for name in "${input_names[@]}"; do
+    [[ ! -L $1/$name ]] || rm -f -- "$1/$name"
+    [[ ! -e $1/$name ]] || rmdir -- "$1/$name" 2>/dev/null ||
+      problems+="inputs.$name: the code has a file of that name too; exclude it"$'\n'
+  done
+  [[ -z $problems ]] || refuse 2 "${problems%$'\n'}"
 }

@@ -40,7 +40,9 @@ receive() {
 
 # reopen: before a resume, the run's files become its own again.
 reopen() {
-  local copies
+  local copies problem
+  # Without the archive, `unpack_again` goes on as after a purge.
+  problem=$(restore_code "$run" 2>&1) || (($? == 3)) || refuse 1 "the run's freed code can't come back: $problem"
   for copies in "$run"/steps/*/*.copies; do
     [[ ! -e $copies ]] || relink_copies "$copies"
   done

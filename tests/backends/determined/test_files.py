@@ -73,6 +73,15 @@ def test_clean_spares_what_a_queued_job_needs(alice, master):
     assert (master.home / "hpckit-runs" / "runs" / done["id"]).exists()
 
 
+def test_freed_code_comes_back_when_a_resumed_job_starts(alice, master):
+    alice.write("src/word", "frozen")
+    run = alice.wait(alice.submit('cat src/word; [ "$HPCKIT_ATTEMPT" != 1 ]'))["id"]
+    alice("clean", "--code", run, "--yes")
+    assert not (master.home / "hpckit-runs/runs" / run / "shared/src").exists()
+    said = alice("resume", run, "--follow").stdout
+    assert "frozen" in said and "lost" not in said
+
+
 def test_a_shell_with_another_host_key_than_the_master_named_is_refused(alice, master):
     alice("submit", alice.job("touch out"), "--follow")
     alice("fetch")

@@ -177,3 +177,7 @@ def test_objects_are_deleted_side_by_side_and_one_that_was_replaced_meanwhile_st
         cleanup.look()
         cleanup.free()
     assert list(bucket) == [f"runs/{run}/outputs/7"]
+
+
+def test_code_alone_is_refused_by_name(user):
+    assert "--code: " in user("clean", "--code", "--yes", status=2).stderr
