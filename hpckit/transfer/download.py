@@ -75,10 +75,10 @@ class Download:
             paths = listing.nul_list(entry.path for entry in files.values())
             threads.start(_feed, process.stdin, paths)
             try:
-                for member, chunks in tar_reader.members(process.stdout):
+                for path, chunks in tar_reader.files(process.stdout):
                     # Only what was asked for is written, and under the name that this side chose.
-                    if waiting.get(member.name) and member.isreg():
-                        name = waiting[member.name].pop()
+                    if waiting.get(path):
+                        name = waiting[path].pop()
                         contents = _CountedChunks(chunks, advance)
                         stored = self._target.store(name, files[name], contents)
                         # tar fills up a file that shrinks with zeros, and says so only on stderr.
