@@ -34,7 +34,7 @@ def reach(
     profile: Profile, choice: MountChoice, typed: Sequence[str], *, writing: bool
 ) -> tuple[RemoteFiles, list[str]]:
     """The cluster's end for these paths, and what they are called there."""
-    backend = backends.connect(profile)
+    backend = backends.connect(profile, warm=not profile.ssh.copy_host)
     if backend.mounts:
         from hpckit.runs import planning
 
