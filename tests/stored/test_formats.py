@@ -5,10 +5,13 @@ pipeline that failed in one point of its sweep, was resumed, and failed there ag
 """
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
 import pytest
+
+from hpckit.transfer import listing
 
 pytestmark = pytest.mark.slow
 
@@ -37,7 +40,10 @@ def test_a_stored_run_opens_whole_and_can_be_resumed(home, user, index):
 
 
 def test_a_stored_run_is_resumed_after_a_clean_of_its_code(home, user):
-    user("clean", "--code", "sample", "--yes")
+    (listed,) = home.glob("desk-runs/runs/*/code.listing")
+    for entry in listing.records(listed.read_bytes()):  # The sample has only whole seconds.
+        os.utime(listed.with_name("shared") / entry.path, ns=(entry.mtime_ns, entry.mtime_ns))
+    assert "freed 2 files" in user("clean", "--code", "sample", "--yes").stderr
     assert "lost" not in user("resume", "sample", "--set", "params.broken=0", "--follow").stderr
     user("fetch", "report.txt", "--to", "out")
     assert (user.project / "out/report.txt").read_text() == "frozen 2\n"
