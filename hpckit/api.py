@@ -1,13 +1,11 @@
 """The functions that `import hpckit` offers."""
 
-import os
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from hpckit.config import clusters, values
 from hpckit.errors import UnreachableError
 from hpckit.records import Record
-from hpckit.runs import finding, index, planning, polling
+from hpckit.runs import index, polling
 from hpckit.runs.planning import ClusterName, JobSource, Overrides
 from hpckit.runs.run import Run, look_up
 
@@ -22,22 +20,16 @@ def submit(
     args: Sequence[str] = (),
     after: Run | str | Sequence[Run | str] = (),
     yes: bool = False,
+    inside: Run | str | None = None,
 ) -> Run:
     """Ship and queue a job: a job file's path, or a mapping with a job file's keys.
 
     `set` overrides keys by dotted name, and `args` are the command's arguments. The run starts once those in
-    `after` have completed. A backend that makes a VM needs `yes`.
+    `after` have completed. A backend that makes a VM needs `yes`. With `inside`, it starts in that allocation.
     """
-    from hpckit.runs import submitting
+    from hpckit.runs import ordering
 
-    plan = planning.plan(job, cluster, set, args)
-    earlier = after if isinstance(after, Iterable) and not isinstance(after, str) else [after]
-    references = (run.id if isinstance(run, Run) else values.text(run, "after") for run in earlier)
-    awaited = [finding.awaited(reference, plan.profile) for reference in references]
-    labels = {finding.SUBMITTED_IN: str(finding.working_directory() or "")}
-    if isinstance(job, str | os.PathLike):
-        labels[finding.JOB_FILE] = str(Path(job).absolute())
-    return Run(submitting.start(plan, after=awaited, labels=labels, yes=yes))
+    return ordering.submit(ordering.order(job, cluster, set, args, after, inside), yes=yes)
 
 
 def get(run: str | None = None, *, cluster: ClusterName = None) -> Run:

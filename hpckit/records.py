@@ -25,6 +25,8 @@ from hpckit.states import State
 FORMAT = 1  # Of run folders and the records in them.
 INTERACTIVE_LABEL = "live"  # Marks a shell, notebook server or editor that the user attaches to.
 ADOPTED_LABEL = "adopted"  # Marks a job that hpckit only tracks. It has no run folder, and `dir` is the user's own.
+IDLE_LABEL = "idle"  # Marks an allocation, with the seconds for which it may lie unused.
+VISIT_LABEL = "visits"  # Marks a shell in the folder of the ended run with this id.
 CHAINS_LABEL = "chains"  # Marks a run whose script seems to queue jobs of its own.
 
 Json = Mapping[str, Any]
@@ -87,6 +89,7 @@ class Batch(NamedTuple):
     points: str = "0"  # As ranges, like the indices.
     indices: str = ""  # Of the scheduler's array. Empty for a plain job.
     points_per_job: int = 1
+    points_at_once: int = 1
     unread: Json = _NO_KEYS
 
     def slots(self) -> Iterator[tuple[int, Sequence[int]]]:
@@ -109,6 +112,7 @@ class Submission(NamedTuple):
     git_commit: str = ""
     has_secrets: bool = False
     after: Sequence[str] = ()  # The ids of the runs that it waited for.
+    allocation: str = ""  # The tag of the job that it was submitted into, in place of the queue.
     unread: Json = _NO_KEYS
 
     def to_json(self) -> dict[str, Any]:
@@ -160,6 +164,10 @@ class Record:
         return ADOPTED_LABEL in self.labels
 
     @property
+    def is_allocation(self) -> bool:
+        return IDLE_LABEL in self.labels
+
+    @property
     def chdir(self) -> str:
         return self.steps[0].chdir if self.steps else ""
 
@@ -178,9 +186,17 @@ class Record:
             for number, batch in enumerate(submission.batches):
                 tag = protocol.tag(self.id, submission.number, number)
                 for index, points in batch.slots():
-                    slot = ArraySlot(submission.number, number, tag, index, bool(batch.indices), len(points) > 1)
+                    packed = len(points) > 1 or batch.points_at_once > 1 or bool(submission.allocation)
+                    slot = ArraySlot(submission.number, number, tag, index, bool(batch.indices), packed)
+                    slot = slot._replace(allocation=submission.allocation) if submission.allocation else slot
                     found.update({(batch.step, point): slot for point in points})
         return found
+
+    def mark(self, job: Job) -> str:
+        """What the job's processes have in HPCKIT_TASK."""
+        slot = self.array_slots()[job.key]
+        batch = next(each for each in self.submissions if each.number == slot.submission).batches[slot.batch]
+        return f"{slot.tag}/{slot.array_index}" + (f"/{job.key[1]}" if batch.points_at_once > 1 else "")
 
     def with_submissions(self, submissions: Sequence[Submission]) -> Record:
         """A job that these submit again starts afresh, and keeps only its count of attempts."""
@@ -248,7 +264,8 @@ class ArraySlot(NamedTuple):
     tag: str
     array_index: int  # 0 for a plain job.
     in_array: bool
-    packed: bool  # Other points run in the same job.
+    packed: bool  # Other points or runs share the scheduler's job.
+    allocation: str = ""  # As in its submission.
 
 
 def split_keys(data: Json, known: Collection[str]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -37,6 +37,7 @@ class Entry(NamedTuple):
     submit_command: str | None = None  # A machine that has it on the PATH is taken for one of its login nodes.
     folder_variable: str | None = None  # It names the folder that a job was submitted in.
     url_scheme: str | None = None  # Of the addresses that its `storage` part copies to and from.
+    step_command: str = ""  # It starts job steps, which may use all that the job has.
 
     # The registry fills these in.
     name: str = ""

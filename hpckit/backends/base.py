@@ -45,6 +45,8 @@ class SubmitRequest:
     inputs_in_place: bool = False  # An earlier submission has put them into the run's folder.
     active_sources: Collection[str] = ()  # The runs that inputs come from, and that may still write.
     yes: bool = False  # Don't ask before making something that costs money.
+    allocation: Record | None = None  # The run that it is to start in, in place of the queue.
+    lends_terminal: bool = False  # Its one job waits for a terminal, and runs on that.
     # The backend calls this before it sends anything that could start a job, with the labels that it has added.
     record_intent: Callable[[Record], None] = lambda record: None
 

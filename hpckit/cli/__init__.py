@@ -50,6 +50,7 @@ COMMANDS = {
     "Work live": {
         "jupyter": "Open JupyterLab on a compute node",
         "tensorboard": "Show runs in TensorBoard",
+        "alloc": "Keep GPUs, for runs that then start at once",
         "shell": "Open a terminal inside a job",
         "ide": "Get a node for VS Code or PyCharm",
         "forward": "Tunnel to a port of a job",

@@ -2,12 +2,13 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from hpckit.cli import batch_flags, log_view, options, terminal
 from hpckit.errors import HpckitError
 from hpckit.formatting import roughly
+from hpckit.records import Job
 from hpckit.runs import logs, other_jobs, sharing, waiting
 from hpckit.runs.run import Run, selection_of
 from hpckit.states import State
@@ -18,7 +19,10 @@ def add_flags(parser: ArgumentParser, *, new: bool) -> None:
     parser.add_argument("-f", "--follow", action="store_true", help="stream the log, and exit with the run's status")
     options.add_json(parser)
     options.add_yes(parser)
+    options.add_in(parser)
     if new:
+        text = "with --in: run it on this terminal, so that breakpoint() works"
+        parser.add_argument("--pty", action="store_true", help=text)
         options.add_cluster(parser)
         parser.add_argument("--after", action="append", default=[], metavar="RUN", help="start once RUN has completed")
         text = "show the script and what isn't shipped, and ask the scheduler; queue nothing"
@@ -33,14 +37,24 @@ def add_flags(parser: ArgumentParser, *, new: bool) -> None:
 def announce(run: Run, args: Namespace, past: logs.Attempts | None = None) -> int:
     """Tell of a run that was just submitted, and follow it if asked: all but the attempts that `past` counts."""
     queued = [job for job in run.jobs if job.state.active] or run.jobs
-    what = f"job {queued[0].scheduler_id}" if len(queued) == 1 else f"{len(queued)} jobs"
-    terminal.say(f"Submitted {run.name} to {run.cluster} as run {run.id} ({what}).")
+    terminal.say(f"Submitted {run.name} to {run.cluster} as run {run.id} ({_described(run, queued)}).")
     if args.follow:
         with detachable(run):
             print_log(run, follow=True, past=past, to_stderr=args.json)
         return conclude(run, args.json)
     terminal.print_json(run.to_json()) if args.json else print(run.id)
     return 0
+
+
+def _described(run: Run, queued: Sequence[Job]) -> str:
+    last = selection_of(run).record.submissions[-1]
+    if last.allocation:
+        return f"{f'{len(queued)} jobs ' * (len(queued) > 1)}in allocation {last.allocation.partition('/')[0]}"
+    if at_once := max((batch.points_at_once for batch in last.batches if batch.points_at_once > 1), default=0):
+        count = sum(1 for batch in last.batches for _ in batch.slots())
+        jobs = f"job {queued[0].scheduler_id}" if count == 1 else f"{count} jobs, each with up to"
+        return f"{len(queued)} points in {jobs}{',' * (count == 1)} {at_once} at once"
+    return f"job {queued[0].scheduler_id}" if len(queued) == 1 else f"{len(queued)} jobs"
 
 
 def print_log(

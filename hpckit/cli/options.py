@@ -69,6 +69,10 @@ def add_file(parser: ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", default=JOB_FILE, metavar="FILE", help=text)
 
 
+def add_in(parser: ArgumentParser) -> None:
+    parser.add_argument("--in", dest="inside", metavar="RUN", help="start in this allocation, from `hpckit alloc`")
+
+
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 

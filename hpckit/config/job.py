@@ -221,6 +221,7 @@ class Settings:
     )
     max_parallel: int | None = key(COUNT, "How many of a sweep's or array's jobs may run at once.")
     points_per_job: int = key(COUNT, "How many of a sweep's points one job runs, in turn.", 1)
+    points_at_once: int = key(number(1, 1024), "How many of a sweep's points one job runs side by side.", 1)
     retries: int = key(number(0, 20), "How often to run a failed command again.", 0)
     retry_pause: Duration = key(DURATION, "The pause before each retry.", Duration(10))
     max_requeues: int = key(number(0, 1000), "How often to queue again at the time limit or on preemption.", 0)

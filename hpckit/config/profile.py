@@ -100,6 +100,7 @@ class Profile:
     install_on: str = key(choice("login", "job"), "Where `environment.install` builds its venv.", "login")
     poll_interval: Duration | None = key(DURATION, "The least time between two questions to the scheduler.")
     max_jobs: int | None = key(COUNT, "The site's cap on submitted jobs.")
+    max_gpu_hours: int | None = key(fields.number(0), "The most GPU-hours that one run may be able to use.")
     max_array_size: int = key(COUNT, "The most jobs in one array.", 1000)
     sends_mail: bool = key(FLAG, "Whether the scheduler's mail works there.", True)
     ssh_to_nodes: bool | None = key(FLAG, "Whether users may ssh to their compute nodes.")

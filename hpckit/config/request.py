@@ -5,17 +5,25 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from hpckit import feedback
 from hpckit.config import clusters, layers, schema, values
-from hpckit.config.job import JOB_FILE, OVERRIDES
+from hpckit.config.job import JOB_FILE, OVERRIDES, Resources
 from hpckit.config.profile import Profile
 from hpckit.config.schema import Problems, Tree, yaml_reader
 from hpckit.config.schema.fields import TEXT
 from hpckit.config.schema.yaml_reader import Node, Scalar, Where
 from hpckit.errors import InputError
+
+
+class Allocation(NamedTuple):
+    """A run that holds resources for other runs."""
+
+    id: str
+    resources: Resources | None = None  # None for a job that was found to fit when it was submitted.
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,8 @@ class Request:
     args: tuple[str, ...] = ()
     source: str = "job"  # What messages call the job file.
     has_cluster: bool = True  # Otherwise it is on `local` only for want of any other.
+    allocation: Allocation | None = None  # The one that it is to run in.
+    points_left: Mapping[str, int] = field(default_factory=dict)  # In a resume: how many each step has to run.
 
     @property
     def merged(self) -> Tree:

@@ -22,7 +22,8 @@ _DEFAULT_TIMES = ("4h", "1h")  # A site's own default may be 15 minutes, and nob
 _VM_SECONDS = 4 * 3600
 # A job file gives its resources and environment. What it would run, and how often, is set aside.
 _SET_ASIDE = (
-    *("launcher", "launcher_args", "sweep", "array", "max_parallel", "points_per_job", "steps", "outputs"),
+    *("launcher", "launcher_args", "sweep", "array", "max_parallel", "points_per_job", "points_at_once"),
+    *("steps", "outputs"),
     *("rank_wrapper", "retries", "max_requeues", "stop_signal", "stop_notice", "keep_alive"),
 )
 
@@ -62,7 +63,8 @@ def plan_service(asked: Request, name: str, program: shell.Program, call: str) -
     is_default = has_time and has_time == schema.find(asked.profile.defaults, "resources.time")
     if backend.machines and has_time and is_default and has_time.value.seconds > _VM_SECONDS:
         asked = asked.with_layer({"resources": {"time": f"{_VM_SECONDS}s"}})
-    for limit in () if has_time or not schedulers.dialect(asked.profile.scheduler).enforces_time else _DEFAULT_TIMES:
+    needs_time = schedulers.dialect(asked.profile.scheduler).enforces_time and not (has_time or asked.allocation)
+    for limit in _DEFAULT_TIMES if needs_time else ():
         with suppress(InputError):
             return planning.checked(asked.with_layer({"resources": {"time": limit}}))
     return planning.checked(asked)
@@ -75,8 +77,8 @@ def in_environment(step: Step, profile: Profile, argv: tuple[str, ...]) -> str:
     return f"{profile.shell} -c {shell.quote(script.render(bare, profile))}"
 
 
-def submit(plan: Plan, yes: bool = False, **labels: str) -> Run:
-    run = Run(submitting.start(plan, labels={INTERACTIVE_LABEL: plan.name, **labels}, yes=yes))
+def submit(plan: Plan, yes: bool = False, held: Record | None = None, /, **labels: str) -> Run:
+    run = Run(submitting.start(plan, labels={INTERACTIVE_LABEL: plan.name, **labels}, yes=yes, allocation=held))
     limit = plan.steps[0].resources.time
     feedback.note(f"Submitted {run.name} to {run.cluster} as run {run.id}{f', for {limit}' if limit else ''}.")
     return run

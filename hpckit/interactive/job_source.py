@@ -9,6 +9,7 @@ from hpckit import feedback, importing
 from hpckit.config import schema
 from hpckit.config.batch_script import BatchScript
 from hpckit.config.job import OVERRIDES
+from hpckit.config.profile import Profile
 from hpckit.config.request import Request
 from hpckit.importing import body
 from hpckit.importing.draft import Draft
@@ -25,11 +26,15 @@ _NO_EFFECT = re.compile(
 _ASSIGNMENT = re.compile(rf"(?:export +)?(?!\w*(?:PATH|CONDA|MAMBA|MODULE|LMOD))(\w+)={_ONE_LINE}")
 
 
-def read(file: str | None, cluster: str | None, overrides: Mapping[str, object]) -> Request:
-    asked = planning.read(file or {"code": False}, cluster, overrides)
+def read(file: str | None, cluster: str | Profile | None, overrides: Mapping[str, object]) -> Request:
+    return with_script_environment(planning.read(file or {"code": False}, cluster, overrides), len(overrides))
+
+
+def with_script_environment(asked: Request, flag_count: int) -> Request:
+    """With what its script's leading lines set up, as a layer below the last `flag_count`."""
     if not (found := schema.find(asked.merged, "script")):
         return asked
-    flags = len(asked.layers) - len(overrides)
+    flags = len(asked.layers) - flag_count
     of_file = replace(asked, layers=asked.layers[:flags]).merged
     # A script that runs in a container finds its modules and paths there.
     lifted = _environment(found.value, lifts=not schema.find(asked.merged, "environment.container"))

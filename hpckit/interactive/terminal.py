@@ -4,24 +4,48 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from hpckit import backends, schedulers, shell
-from hpckit.interactive import allocation, workspace
+from hpckit.config import schema
+from hpckit.config.request import Request
+from hpckit.interactive import allocation, job_source, workspace
 from hpckit.interactive.allocation import InteractiveRequest, in_environment
 from hpckit.interactive.session import SERVICE, JobSession
+from hpckit.plan import machines
+from hpckit.records import VISIT_LABEL, Record
+from hpckit.runs import allocations
 from hpckit.runs.run import Run
 
 _HOLD = shell.Program(SERVICE, "interactive/terminal.sh")
 
 
-def open_fresh(request: InteractiveRequest, command: Sequence[str], *, x11: bool) -> int:
-    """As `open_in`, in a new allocation that ends when this shell does."""
-    prelude = 'sh -c "echo \\$PPID" >"$HPCKIT_RUN_DIR/service.$HPCKIT_ATTEMPT/guest"\n'
-    plan = allocation.plan_service(request.resolve(), "shell", _HOLD, "hold")
-    has_files = request.file or plan.chdir or any(key.partition(".")[0] == "inputs" for key in request.overrides)
-    if not (has_files or backends.connect(plan.profile).machines):  # Of a VM, only that folder is kept.
-        prelude += "cd || :\n"  # The job's own folder is empty.
-    run = allocation.submit(plan, request.yes)
+def open_fresh(request: InteractiveRequest, held: Record | None, command: Sequence[str], *, x11: bool) -> int:
+    """As `open_in`, in a new job that ends when this shell does. It starts in `held`, or else in the queue."""
+    cluster = held.profile if held and not request.cluster else request.cluster
+    asked = allocations.entered(job_source.read(request.file, cluster, request.overrides), held)
+    has_inputs = any(key.partition(".")[0] == "inputs" for key in request.overrides)
+    has_files = request.file or has_inputs or schema.find(asked.merged, "chdir")
+    # The job's own folder is empty. But of a VM, only that folder is kept.
+    prelude = "" if has_files or backends.connect(asked.profile).machines else "cd || :\n"
+    return hold_and_open(asked, held, command, x11=x11, prelude=prelude, yes=request.yes)
+
+
+def hold_and_open(
+    asked: Request,
+    held: Record | None,
+    command: Sequence[str],
+    *,
+    x11: bool,
+    prelude: str,
+    yes: bool = False,
+    of: Record | None = None,
+) -> int:
+    """`of`: the ended run whose folder the job works in."""
+    if of and of.node and not held:
+        asked = asked.with_layer({"resources": {"nodelist": machines.short_name(of.node)}})
+    plan = allocation.plan_service(asked, "shell", _HOLD, "hold")
+    run = allocation.submit(plan, yes, held, **({VISIT_LABEL: of.id} if of else {}))
+    announcing = 'sh -c "echo \\$PPID" >"$HPCKIT_RUN_DIR/service.$HPCKIT_ATTEMPT/guest"\n'
     try:
-        return open_in(run, command, x11=x11, prelude=prelude)
+        return open_in(run, command, x11=x11, prelude=announcing + prelude)
     finally:
         run.cancel()
 

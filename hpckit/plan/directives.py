@@ -10,7 +10,7 @@ that set the same option the stronger stays.
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from hpckit.config import schema
 from hpckit.config.job import Resources
@@ -38,9 +38,11 @@ class Claim(NamedTuple):
 
 
 class DirectiveReader(Protocol):
-    """The part of a scheduler's dialect that understands its directives."""
+    """The part of a scheduler's dialect that planning needs, above all to understand its directives."""
 
     name: str
+    enforces_time: ClassVar[bool]
+    spreads_points: ClassVar[bool]
 
     def claims(self, step: Step, profile: Profile) -> list[Claim]: ...
 

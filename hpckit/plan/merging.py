@@ -13,6 +13,7 @@ from hpckit.plan import checks, containers, directives, rules, scripts, sizing
 from hpckit.plan.steps import Problem, Step
 
 _STEP = Section(Step)
+_NO_KEYS = ("name", "title", "args", "site_setup", "points_left")
 
 
 class Merged(NamedTuple):
@@ -20,35 +21,44 @@ class Merged(NamedTuple):
     tree: Tree  # Says where each of its keys comes from.
     problems: list[Problem]
     effects: rules.Effects
+    said: set[str]  # The resources that the job itself asks for, by a key or a directive.
 
 
 def merge(
-    blank: Step, defaults: Sequence[Tree], own: Sequence[Tree], profile: Profile, reader: directives.DirectiveReader
+    blank: Step,
+    defaults: Sequence[Tree],
+    own: Sequence[Tree],
+    profile: Profile,
+    reader: directives.DirectiveReader,
+    *,
+    queued: bool = True,
 ) -> Merged:
-    """`blank` has the step's fields that are no keys. `defaults` and `own` are the site's layers and the job's."""
+    """`blank` has the step's fields that are no keys. `defaults` and `own` are the site's layers and the job's.
+
+    The site's limits hold only for what is `queued`, and not for a run inside an allocation.
+    """
     written, own = own, scripts.with_directives(own, reader)
     own_tree, key = layers.stack(own), f"directives.{reader.name}"
 
     def under(effects: rules.Effects) -> Merged:
         parts = [*defaults, effects.layer, *own, effects.account_layer]
         tree = effects.added_to(layers.stack(parts), own_tree)
-        step: Step = replace(
-            _STEP.build(tree), name=blank.name, title=blank.title, args=blank.args, site_setup=blank.site_setup
-        )
+        step: Step = replace(_STEP.build(tree), **{name: getattr(blank, name) for name in _NO_KEYS})
         step = scripts.completed(replace(step, shell=_shell(step.shell, profile)), tree, written)
         of_rules = [] if rules.is_unset(own_tree, key) else effects.lists(key)
         step, directed, clashes = directives.settle(step, tree, parts, of_rules, profile, reader)
         resources, demand, excesses = sizing.size(step, profile, directed, reader.demand)
         step = replace(step, demand=demand)
-        found = [*checks.problems(step, tree, profile), *containers.problems(step, tree, profile), *clashes, *excesses]
-        step = replace(step, resources=resources, points_per_job=step.points_per_job if step.sweep else 1)
+        found = [*checks.problems(step, tree, profile), *containers.problems(step, tree, profile), *clashes]
+        found += excesses if queued else sizing.contradictions(resources)
+        step = replace(step if step.sweep else replace(step, points_per_job=1, points_at_once=1), resources=resources)
         of_site = [*of_rules, *filter(None, [schema.find(profile.tree, key)])]
         if of_site and not schema.find(tree, key):  # A message about them should name their file.
             tree = schema.merge(tree, {"directives": {reader.name: reduce(schema.joined, of_site)}})
-        return Merged(step, tree, found, effects)
+        return Merged(step, tree, found, effects, {*directed, *(own_tree.get("resources") or ())})
 
     merged = under(rules.apply(profile, own_tree, lambda effects: under(effects).step))
-    merged.problems.extend(rules.problems(merged.step, profile, merged.effects, merged.tree))
+    merged.problems.extend(rules.problems(merged.step, profile, merged.effects, merged.tree) if queued else ())
     merged.problems.extend(_displaced(layers.stack(defaults), own_tree, reader))
     merged.problems.extend(scripts.problems(merged.step))
     return merged

@@ -1,17 +1,18 @@
 """Merges a request's layers into steps, and refuses what the site can't honour."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from hpckit import shell
 from hpckit.config import layers, schema
-from hpckit.config.job import Code, JobSettings
+from hpckit.config.job import OVERRIDES, Code, JobSettings
 from hpckit.config.profile import Profile
 from hpckit.config.request import Request
 from hpckit.config.schema import Problems, Section, Tree
 from hpckit.config.schema.yaml_reader import Where
 from hpckit.errors import InputError
-from hpckit.plan import checks, directives, in_place, merging, rules
+from hpckit.plan import allocations, checks, directives, in_place, merging, packing, rules
 from hpckit.plan.steps import ONLY_STEP, Plan, Problem, Step
 
 _WHOLE = Section(JobSettings)
@@ -33,6 +34,7 @@ def make_plan(
     in_place.check(request, top, problems)
     steps: dict[str, Step] = {}
     explanations: dict[str, tuple[str, ...]] = {}
+    inherited: dict[str, Mapping[str, object]] = {}
     for step_name in declared or [ONLY_STEP]:
         parts = [part for layer in stack for part in (layer, _entry(layer, step_name))]
         identity = Step(
@@ -40,8 +42,9 @@ def make_plan(
             title=f"{name}.{step_name}" if declared else name,
             args=request.args,
             site_setup=(*profile.setup, *(site_setup.value if site_setup else ())),
+            points_left=request.points_left.get(step_name),
         )
-        step, tree, found, effects = merging.merge(identity, parts[:4], parts[4:], profile, reader)
+        (step, tree, found, effects, _), inherited[step_name] = _merged(identity, parts, request, reader)
         step = replace(step, chdir=whole.chdir.path) if whole.chdir else step
         if not any(problem.key == "sweep" for problem in found):  # Else it may be too large to count.
             found += [*site_problems(step, profile), *_unknown_needs(step, list(declared)), *in_place.problems(step)]
@@ -63,7 +66,35 @@ def make_plan(
     _check_job_count(steps.values(), request)
     ordered = _in_order(steps, declared)
     code = Code(root=False) if whole.chdir else whole.code
+    if any(inherited.values()):  # They are stored with the run, so that a resume in the queue asks for them too.
+        keys = {step: {"resources": resources} for step, resources in inherited.items()}
+        request = request.with_layer({"steps": keys} if declared else keys[ONLY_STEP])
     return Plan(request, name, ordered, code, whole.inputs, tuple(warnings.found), explanations)
+
+
+def _merged(
+    blank: Step, parts: Sequence[Tree], request: Request, reader: directives.DirectiveReader
+) -> tuple[merging.Merged, Mapping[str, object]]:
+    """A step as its job will be, and the resources that it takes from the allocation that it runs in."""
+    profile, allocation = request.profile, request.allocation
+    inherited: Mapping[str, object] = {}
+
+    def merge(resources: Mapping[str, object], where: Where | None = None) -> merging.Merged:
+        keys = {**inherited, **resources}
+        above = [schema.load(OVERRIDES, {"resources": keys}, where or Where(request.source))] if keys else []
+        return merging.merge(blank, parts[:4], [*parts[4:], *above], profile, reader, queued=not allocation)
+
+    merged = merge({})
+    said, held = merged.said, allocation and allocation.resources
+    if held and (inherited := allocations.inherited(merged.step, said, held)):
+        merged = merge({})
+    if merged.step.points_at_once > 1 and not any(problem.key == "sweep" for problem in merged.problems):
+        room = packing.Room(reader.spreads_points and not allocation, reader.enforces_time and not allocation)
+        merged = packing.pack(merged, partial(merge, where=merged.tree["points_at_once"].where), profile, room)
+    if allocation and held:
+        step, misfits = allocations.fitted(merged.step, said, allocation.id, held, profile)
+        merged = merged._replace(step=step, problems=[*merged.problems, *misfits])
+    return merged, inherited
 
 
 def _entry(layer: Tree, step: str) -> Tree:
@@ -98,9 +129,9 @@ def _in_order(steps: dict[str, Step], trees: dict[str, Tree]) -> tuple[Step, ...
 def _check_job_count(steps: Iterable[Step], request: Request) -> None:
     steps, most = list(steps), request.profile.max_jobs
     count = sum(step.job_count for step in steps)
-    if not most or count <= most:
+    if not most or count <= most or request.allocation:
         return
-    swept = [len(step.points) for step in steps if step.sweep]
+    swept = [step.point_count for step in steps if step.sweep]
     room = most - sum(step.job_count for step in steps if not step.sweep) - max(len(swept) - 1, 0)
     fix = f"set `points_per_job: {-(-sum(swept) // room)}`" if swept and room > 0 else "split it into several runs"
     problem = f"{count:,} jobs are more than the {most} that {request.profile.name} takes"

@@ -43,7 +43,7 @@ def size(
         problems.append(Problem("resources.gpus", problem, "set a launcher, or ask for fewer", warning=True))
     demand = _demand(replace(step, resources=resources), profile, partition, read)
     if waste := _waste(resources, demand, profile):
-        problems.append(waste)
+        problems.append(_with_packing(waste, step, demand, profile.partitions[resources.partition or ""]))
     return resources, demand, problems
 
 
@@ -81,6 +81,17 @@ def _waste(keys: Resources, demand: Demand, profile: Profile) -> Problem | None:
     problem = f"partition {keys.partition} bills whole nodes, so the job pays for {paid} {unit} and uses {used}"
     fix = "use them, or name a partition that shares its nodes; `exclusive: true` says that you mean it"
     return Problem(f"resources.{key}", problem, fix, warning=True) if idle else None
+
+
+def _with_packing(waste: Problem, step: Step, demand: Demand, partition: Partition) -> Problem:
+    """A sweep can fill the node with its points."""
+    one = demand.resources
+    shares = [(partition.gpus_per_node, one.node_gpus), (partition.cpus, one.node_cpus)]
+    shares += [(partition.memory.mib, one.node_memory.mib)] if partition.memory and one.node_memory else []
+    fitting = min([step.point_count, *(whole // part for whole, part in shares if whole and part)])
+    if not step.sweep or step.points_at_once > 1 or fitting < 2 or (one.nodes or 1) > 1:
+        return waste
+    return waste._replace(fix=f"`points_at_once: {fitting}` runs {fitting} points side by side on each node")
 
 
 def _fit(step: Step, profile: Profile, read: _ReadDemand) -> _Fit:
@@ -123,7 +134,7 @@ def _try(step: Step, profile: Profile, name: str, partition: Partition, read: _R
         resources = replace(resources, cpus_per_task=max(1, cores // whole.node_tasks))
         whole = _demand(replace(step, resources=resources), profile, partition, read).resources
     where = f"partition {name}" if name else profile.name
-    return _Fit(resources, [*_contradictions(resources), *_excesses(whole, where, partition, profile)], partition)
+    return _Fit(resources, [*contradictions(resources), *_excesses(whole, where, partition, profile)], partition)
 
 
 def _is_one_program(step: Step) -> bool:
@@ -155,7 +166,7 @@ def _complete(step: Step, partition: Partition) -> Resources:
     return resources
 
 
-def _contradictions(resources: Resources) -> Iterator[Problem]:
+def contradictions(resources: Resources) -> Iterator[Problem]:
     nodes, tasks = resources.nodes or 1, resources.tasks
     if resources.gpus and resources.gpus % nodes:
         problem = f"{resources.gpus} GPUs don't divide evenly over {nodes} nodes"

@@ -1,10 +1,12 @@
 """A plan, and the steps in it."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import NamedTuple
 
+from hpckit import registry
 from hpckit.config.job import Code, Resources, StepSettings
 from hpckit.config.profile import Profile
 from hpckit.config.request import Request
@@ -45,6 +47,14 @@ class Step(StepSettings):
     joined_directives: tuple[str, ...] = ()  # The site's, where the job's option of that name adds to it.
     chdir: str = ""  # The job's, for all of its steps: a path on the cluster, in which `~` and variables expand.
     demand: Demand = field(default=Demand(Resources()), compare=False)
+    point: Resources | None = None  # One point's, where `resources` are those of a job that runs several at once.
+    point_time: Duration | None = None  # Each point's own limit in such a job.
+    points_left: int | None = None  # In a resume.
+
+    @property
+    def as_point(self) -> "Step":
+        """As one point of a packed job meets it."""
+        return replace(self, resources=self.point, demand=Demand(self.point), point=None) if self.point else self
 
     @property
     def node_gpus(self) -> int:
@@ -60,8 +70,13 @@ class Step(StepSettings):
         return self.array or range(self.sweep.size if self.sweep else 1)
 
     @property
+    def point_count(self) -> int:
+        """How many of them this submission runs."""
+        return len(self.points) if self.points_left is None else self.points_left
+
+    @property
     def job_count(self) -> int:
-        return -(-len(self.points) // self.points_per_job)
+        return -(-self.point_count // self.points_per_job)
 
     @property
     def text(self) -> str:
@@ -97,9 +112,20 @@ class Step(StepSettings):
     @property
     def notice_seconds(self) -> int:
         """How long before its time limit the job is warned. 0: it isn't."""
-        if not (self.resources.time and (self.max_requeues or self.stop_signal or self.stop_notice)):
+        time = self.point_time or self.resources.time
+        if not (time and (self.max_requeues or self.stop_signal or self.stop_notice)):
             return 0
-        return self.stop_notice.seconds if self.stop_notice else max(1, min(300, self.resources.time.seconds // 5))
+        return self.stop_notice.seconds if self.stop_notice else max(1, min(300, time.seconds // 5))
+
+    def step_command(self, profile: Profile) -> str:
+        """The scheduler's program by which it starts job steps, or nothing if it starts none."""
+        entry = registry.get(profile.scheduler)
+        if self.launcher == entry.launcher:
+            return self.launcher
+        mpi_command = profile.mpi_command if self.launcher == "mpi" else ""
+        text = re.sub(r"(?m)^\s*#.*", "", "\n".join([*self.environment.setup, self.text, f"{mpi_command or ''} "]))
+        is_used = entry.step_command and re.search(rf"(?<![\w.-]){entry.step_command}\s", text)
+        return entry.step_command if is_used else ""
 
 
 @dataclass(frozen=True)

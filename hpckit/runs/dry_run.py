@@ -7,7 +7,7 @@ from hpckit import backends
 from hpckit.backends.files import sharing
 from hpckit.plan.steps import Plan
 from hpckit.records import Record
-from hpckit.runs import submitting, unused_params
+from hpckit.runs import allocations, submitting, unused_params
 from hpckit.runs.frozen_copy import differences, paths
 from hpckit.transfer.code import project
 
@@ -18,11 +18,13 @@ class LeftOut(NamedTuple):
     examples: list[str]  # For those, the first few.
 
 
-def rehearse(plan: Plan, after: Sequence[Record]) -> list[LeftOut]:
+def rehearse(plan: Plan, after: Sequence[Record], allocation: Record | None = None) -> list[LeftOut]:
     """Gives the warnings, and what the frozen copy would lack: an entry for each top-level name and reason."""
     code = submitting.snapshot(plan)
     unused_params.warn_of_sweeps(plan)
-    differences.announce(plan, code, after, submitting.still_active(after, plan))
+    awaited = submitting.still_active(after, plan)
+    allocations.check_awaited(awaited, allocation)
+    differences.announce(plan, code, after, awaited)
     if not code:
         return []
     sharing.warn_of_output_folders(plan.steps, code.files)

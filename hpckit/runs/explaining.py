@@ -62,7 +62,7 @@ def resources_of(record: Record) -> dict[str, Resources]:
     if record.adopted:
         return {}
     try:
-        return {step.name: step.resources for step in resubmitting.stored_plan(record).steps}
+        return {step.name: step.as_point.resources for step in resubmitting.stored_plan(record).steps}
     except InputError:  # It was submitted from another machine, with another profile.
         return {}
 
@@ -127,7 +127,9 @@ def _of_adopted(failure: failures.Failure, record: Record) -> tuple[Finding, lis
 
 def _details(record: Record, job: Job) -> Details:
     slot = record.array_slots().get(job.key)
-    if not (slot and job.scheduler_id) or (slot.packed and job.started):  # Then the figures are of several points.
+    if (
+        not (slot and job.scheduler_id) or slot.allocation or (slot.packed and job.started)
+    ):  # Then the figures are of several points.
         return Details()
     index = slot.array_index if slot.in_array else None
     accounting = backends.connect(record.profile).accounting

@@ -53,6 +53,7 @@ def find(reference: JobReference, cluster: Profile | None) -> tuple[Record, Job 
 def _indexed(job_id: str, cluster: Profile | None) -> Record | None:
     found = index.runs(cluster=cluster, job_number=protocol.job_number(job_id))
     found = [run for run in found if ";" not in job_id or any(job.scheduler_id == job_id for job in run.jobs)]
+    found.sort(key=lambda run: bool(run.submissions[-1].allocation))  # The id is the allocation's own.
     other = next((run for run in found if not run.profile.same_cluster(found[0].profile)), None)
     if other and any(run.adopted for run in found):
         problem = f"there is a job {job_id} on {found[0].profile.name} and on {other.profile.name}"

@@ -10,7 +10,7 @@ from hpckit.config.profile import Profile
 from hpckit.config.request import Request
 from hpckit.config.schema.yaml_reader import Node
 from hpckit.errors import InputError
-from hpckit.plan import urls
+from hpckit.plan import cost, urls
 from hpckit.plan.planner import make_plan
 from hpckit.plan.steps import Plan
 
@@ -69,6 +69,7 @@ def checked(job_request: Request) -> Plan:
     job_plan = make_plan(job_request, dialect.problems, dialect)
     if "backend" not in dialect.entry.parts:  # A service says for itself what it reaches.
         urls.refuse_bucket_inputs(job_request, job_plan.inputs)
+    cost.check(job_plan, job_request.profile.max_gpu_hours)
     for warning in job_plan.warnings:
         feedback.warn(warning)
     return job_plan

@@ -1,43 +1,62 @@
 """Runs a stored job again: as a new run, or whatever the same run left undone."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from hpckit import feedback, importing, schedulers
 from hpckit.backends.base import EarlierCode, SubmitRequest
 from hpckit.config import clusters, layers, schema
 from hpckit.config.job import JOB_FILE, OVERRIDES
-from hpckit.config.request import Request, file_layers
+from hpckit.config.profile import Profile
+from hpckit.config.request import Allocation, Request, file_layers
 from hpckit.config.schema import Problems, yaml_reader
 from hpckit.config.schema.yaml_reader import Where
+from hpckit.config.units import parse_indices
 from hpckit.errors import HpckitError, InputError
 from hpckit.importing import conversion, scripts
+from hpckit.plan import cost
 from hpckit.plan.planner import make_plan
 from hpckit.plan.steps import Plan
 from hpckit.records import Job, Record, Submission
-from hpckit.runs import finding, index, planning, submitting
+from hpckit.runs import allocations, finding, index, planning, submitting
 from hpckit.runs.selection import Selection
 from hpckit.states import State
 
-_NOT_OF_JOBS = {"version", "description", "notes", "ssh"}
+_NOT_OF_JOBS = {"version", "description", "notes", "ssh", "max_gpu_hours"}
 
 
 def stored_plan(record: Record) -> Plan:
     """The site took it once, so its scheduler's objections are not asked for."""
-    return make_plan(_stored_request(record), lambda step, profile: (), schedulers.dialect(record.profile.scheduler))
+    request, last = _stored_request(record), _last_sent(record) or record.submissions[0]
+    if last.allocation:
+        request = replace(request, allocation=Allocation(last.allocation.partition("/")[0]))
+    if last.number > 1:
+        steps = (batch.step for batch in last.batches for _ in parse_indices(batch.points))
+        request = replace(request, points_left=_counts(record, steps))
+    return make_plan(request, lambda step, profile: (), schedulers.dialect(record.profile.scheduler))
 
 
-def rerun(record: Record, overrides: Mapping[str, object], *, fresh_code: bool, yes: bool) -> Record:
-    plan = _plan(record, overrides, fresh_code)
+def rerun(
+    record: Record, overrides: Mapping[str, object], *, fresh_code: bool, yes: bool, allocation: Record | None = None
+) -> Record:
+    plan = _plan(record, overrides, fresh_code, allocation)
     if record.chdir and isinstance(plan.code.root, str) and not fresh_code:
         raise InputError(f"run {record.id} worked in {record.chdir}, and has no frozen code", "add --fresh-code")
     code = None if fresh_code else _earlier_code(record, plan)
-    return submitting.start(plan, earlier_code=code, labels=record.labels, yes=yes)
+    return submitting.start(plan, earlier_code=code, labels=record.labels, yes=yes, allocation=allocation)
 
 
 def resume(
-    selection: Selection, overrides: Mapping[str, object], *, fresh_code: bool, from_step: str | None, yes: bool
+    selection: Selection,
+    overrides: Mapping[str, object],
+    *,
+    fresh_code: bool,
+    from_step: str | None,
+    yes: bool,
+    allocation: Record | None = None,
 ) -> None:
     record = selection.record
     if record.active:
@@ -48,10 +67,14 @@ def resume(
     undone = [job for job in selection.jobs if job.state is not State.COMPLETED or job.step in forced]
     if not undone:
         raise HpckitError(f"all of run {record.id} has completed", f"for a new run: hpckit rerun {record.id}")
-    plan = _plan(record, overrides, fresh_code)
+    if allocation and allocation.node != record.node:
+        raise InputError(
+            f"run {record.id} stays on {record.node}, and allocation {allocation.id} is on {allocation.node}"
+        )
+    undone = _with_outdated(record, undone)
+    plan = _plan(record, overrides, fresh_code, allocation, _counts(record, (job.step for job in undone)))
     if plan.chdir != record.chdir:
         raise InputError("a resume can't change chdir", f"use `hpckit rerun {record.id}` for that")
-    undone = _with_outdated(record, undone)
     shapes = [
         [step._replace(outputs=(), needs_end=list(step.needs_end), unread={}) for step in steps]
         for steps in (map(submitting.describe, plan.steps), record.steps)
@@ -65,7 +88,7 @@ def resume(
     after = submitting.still_active(earlier, plan)
     request = SubmitRequest(record, plan, code, secrets, after, inputs_in_place=not new_inputs, yes=yes)
     try:
-        submitting.send(request, undone)
+        submitting.send(replace(request, allocation=allocation), undone)
     finally:  # An interrupted submit has left its intent there.
         selection.record = index.get(record.id) or record
 
@@ -77,9 +100,22 @@ def _stored_request(record: Record) -> Request:
     return Request(record.profile, loaded, tuple(last.args), source)
 
 
-def _plan(record: Record, overrides: Mapping[str, object], fresh_code: bool) -> Plan:
+def _counts(record: Record, steps: Iterable[str]) -> dict[str, int]:
+    return {step.name: 0 for step in record.steps} | Counter(steps)
+
+
+def _plan(
+    record: Record,
+    overrides: Mapping[str, object],
+    fresh_code: bool,
+    allocation: Record | None,
+    points_left: Mapping[str, int] | None = None,
+) -> Plan:
+    if allocation and record.is_allocation:
+        raise InputError(f"run {record.id} is an allocation itself", "leave out --in")
     problems = Problems()
     request = _stored_request(record).overridden(overrides, problems)
+    request = allocations.entered(replace(request, points_left=points_left or {}), allocation)
     for key in overrides:
         if key.partition(".")[0] == "code" and not fresh_code:
             problems.add(Where("--set"), key, "the code is frozen", "add --fresh-code")
@@ -88,7 +124,9 @@ def _plan(record: Record, overrides: Mapping[str, object], fresh_code: bool) -> 
     plan = planning.checked(planning.with_scripts(request, again=fresh_code))
     if not fresh_code:
         scripts.warn_of_changes(plan.request)
-    _warn_if_profile_changed(record)
+    if present := _present_profile(record):
+        cost.check(plan, present.max_gpu_hours)  # A cap that was set since holds too.
+        _warn_if_profile_changed(record.profile, present)
     if fresh_code:
         _warn_if_job_file_changed(record, request)
         if isinstance(plan.code.root, str) and not any(key.partition(".")[0] == "code" for key in overrides):
@@ -107,17 +145,20 @@ def _check_template(record: Record) -> None:
         feedback.warn(f"{template} has been saved since run {record.id} was submitted, and is used as it is now")
 
 
-def _warn_if_profile_changed(record: Record) -> None:
-    stored = record.profile
+def _present_profile(record: Record) -> Profile | None:
     with suppress(InputError):  # It was given by its path, or is gone.
-        present = clusters.load(stored.name)
-        then, now = (schema.dump(profile.tree) for profile in (stored, present))
-        keys = sorted(key for key in {*then, *now} - _NOT_OF_JOBS if then.get(key) != now.get(key))
-        if keys and present.same_cluster(stored):
-            feedback.warn(
-                f"the profile {stored.name} has changed ({', '.join(keys)}), but a run keeps the one that it had\n"
-                "  submit the job file to use the new one"
-            )
+        if (present := clusters.load(record.profile.name)).same_cluster(record.profile):
+            return present
+    return None
+
+
+def _warn_if_profile_changed(stored: Profile, present: Profile) -> None:
+    then, now = (schema.dump(profile.tree) for profile in (stored, present))
+    if keys := sorted(key for key in {*then, *now} - _NOT_OF_JOBS if then.get(key) != now.get(key)):
+        feedback.warn(
+            f"the profile {stored.name} has changed ({', '.join(keys)}), but a run keeps the one that it had\n"
+            "  submit the job file to use the new one"
+        )
 
 
 def _check_fresh_folder(record: Record, root: Path) -> None:

@@ -18,6 +18,7 @@ from hpckit.runs.selection import Selection
 from hpckit.states import State
 
 if TYPE_CHECKING:
+    from hpckit.config.profile import Profile
     from hpckit.runs.explaining import Explanation
     from hpckit.runs.planning import ClusterName
 
@@ -124,6 +125,7 @@ class Run:
         fresh_code: bool = False,
         from_step: str | None = None,
         yes: bool = False,
+        inside: Run | str | None = None,
     ) -> Run:
         """Submit whatever didn't complete again, in the same folder."""
         from hpckit.runs import resubmitting
@@ -131,18 +133,28 @@ class Run:
         self._require_job_file()
         if from_step and self._selection.step is not None:
             raise InputError("--from goes with a whole run", f"leave out the part: hpckit resume {self.id} --from STEP")
-        selection = self._selection.refresh()
-        resubmitting.resume(selection, values.overrides(set), fresh_code=fresh_code, from_step=from_step, yes=yes)
+        selection, overrides = self._selection.refresh(), values.overrides(set)
+        held = find_allocation(inside, selection.record.profile)
+        resubmitting.resume(selection, overrides, fresh_code=fresh_code, from_step=from_step, yes=yes, allocation=held)
         return self
 
-    def rerun(self, *, set: Mapping[str, object] | None = None, fresh_code: bool = False, yes: bool = False) -> Run:
+    def rerun(
+        self,
+        *,
+        set: Mapping[str, object] | None = None,
+        fresh_code: bool = False,
+        yes: bool = False,
+        inside: Run | str | None = None,
+    ) -> Run:
         """Submit the same job and frozen code as a new run."""
         from hpckit.runs import resubmitting
 
         self._require_job_file()
         if self._selection.step is not None:
             raise InputError("a rerun is of a whole run", f"leave out the part, or use `hpckit resume {self.id}`")
-        return Run(resubmitting.rerun(self._selection.record, values.overrides(set), fresh_code=fresh_code, yes=yes))
+        record, overrides = self._selection.record, values.overrides(set)
+        held = find_allocation(inside, record.profile)
+        return Run(resubmitting.rerun(record, overrides, fresh_code=fresh_code, yes=yes, allocation=held))
 
     def _require_job_file(self) -> None:
         from hpckit.backends.base import require_own
@@ -184,6 +196,14 @@ class Run:
 def selection_of(run: Run) -> Selection:
     """For hpckit's own commands, which need more of a run than `Run` shows."""
     return run._selection
+
+
+def find_allocation(inside: Run | str | None, cluster: ClusterName | Profile) -> Record | None:
+    if inside is None:
+        return None
+    from hpckit.runs import allocations
+
+    return allocations.find(inside.id if isinstance(inside, Run) else values.text(inside, "inside"), cluster)
 
 
 def look_up(reference: str | None = None, *, prefer_here: bool = False, cluster: ClusterName = None) -> Run:

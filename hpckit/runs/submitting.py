@@ -13,9 +13,10 @@ from hpckit.backends.staging import batches
 from hpckit.config import clusters, schema
 from hpckit.config.units import format_indices
 from hpckit.errors import HpckitError, InputError, UnreachableError
+from hpckit.plan import cost
 from hpckit.plan.steps import Plan, Step
 from hpckit.records import INTERACTIVE_LABEL, Job, Record, StepRecord, Submission, new_id
-from hpckit.runs import finding, index, polling, unused_params
+from hpckit.runs import allocations, finding, index, polling, unused_params
 from hpckit.runs.frozen_copy import differences
 from hpckit.states import State
 from hpckit.transfer import globs
@@ -29,6 +30,8 @@ def start(
     earlier_code: EarlierCode | None = None,
     labels: Mapping[str, str] | None = None,
     yes: bool = False,
+    allocation: Record | None = None,
+    lends_terminal: bool = False,
 ) -> Record:
     """Submit a new run. With `earlier_code`, its code is that submission's and not this machine's."""
     plan, secrets = prepare(plan, plan.steps)
@@ -40,10 +43,11 @@ def start(
         labels = {**(labels or {}), **differences.announce(plan, code, after, awaited)}
     # Frozen code, needed runs and their files are all on the machine that ran them.
     related = [*awaited, *([earlier_code.run] if earlier_code else []), *_input_runs(plan)]
-    node = backends.connect(plan.profile).choose_node(plan, related)
+    node = allocation.node if allocation else backends.connect(plan.profile).choose_node(plan, related)
     record = Record(new_id(), plan.name, time.time(), list(map(describe, plan.steps)), node=node, labels=labels or {})
     record = replace(record, frozen_profile=clusters.freeze(plan.profile), jobs=record.fresh_jobs())
-    return send(SubmitRequest(record, plan, code, secrets, awaited, yes=yes), record.jobs)
+    request = SubmitRequest(record, plan, code, secrets, awaited, yes=yes, allocation=allocation)
+    return send(replace(request, lends_terminal=lends_terminal), record.jobs)
 
 
 def likely_node(plan: Plan, after: Sequence[Record]) -> str | None:
@@ -92,6 +96,11 @@ def describe(step: Step) -> StepRecord:
 
 def send(request: SubmitRequest, jobs: Sequence[Job]) -> Record:
     """Submit these jobs of the request's run, as its next submission."""
+    allocations.check_awaited(request.after, request.allocation)
+    if request.allocation:
+        allocations.warn_of_its_end(request.plan, request.allocation)
+    elif statement := cost.statement(request.plan, cost.LARGE):
+        feedback.note(statement)
     request = replace(request, active_sources=_check_input_runs(request))
     if isinstance(request.code, Snapshot):
         sharing.warn_of_output_folders(request.plan.steps, request.code.files)
@@ -167,6 +176,7 @@ def _submission(request: SubmitRequest, jobs: Sequence[Job]) -> Submission:
         git_commit=commit,
         has_secrets=bool(request.secrets),
         after=[run.id for run in request.after],
+        allocation=next(iter(request.allocation.array_slots().values())).tag if request.allocation else "",
     )
 
 

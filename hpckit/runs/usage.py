@@ -39,10 +39,11 @@ def _of_own_runs(profile: Profile, seconds: int) -> Iterator[Charge]:
     now, user = time.time(), profile.ssh.user or getpass.getuser()
     since = now - seconds
     for record in index.runs(cluster=profile, checked_after=since):
-        requested = explaining.resources_of(record)
+        requested, slots = explaining.resources_of(record), record.array_slots()
         for job in record.jobs:
             end = job.ended or (now if job.state.active else 0)
-            if job.started and end >= since and (resources := requested.get(job.step)):
+            is_inside = job.key in slots and slots[job.key].allocation  # That is what pays.
+            if job.started and not is_inside and end >= since and (resources := requested.get(job.step)):
                 held = end - max(job.started, since)
                 cores = resources.total_tasks * (resources.cpus_per_task or 1)
                 yield Charge(resources.account or "", user, held * cores, held * resources.total_gpus)

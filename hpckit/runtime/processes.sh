@@ -1,9 +1,10 @@
 # Finds and ends a job's processes: those in its group, and those that left it but still carry its mark.
 
-# marked_processes MARK: MARK is a regex for the value of HPCKIT_TASK. A stranger that reuses a pid has none.
+# marked_processes MARK: MARK is a regex for the value of HPCKIT_TASK, to which a packed job adds each point's number.
+# A stranger that reuses a pid has none.
 marked_processes() {
   [[ ! -d /proc/self ]] ||
-    printf '%s\n' /proc/[0-9]*/environ | xargs grep -slzxE "HPCKIT_TASK=$1" | without_other_jobs | cut -d / -f 3
+    printf '%s\n' /proc/[0-9]*/environ | xargs grep -slzxE "HPCKIT_TASK=$1(/[0-9]+)?" | without_other_jobs | cut -d / -f 3
 }
 
 # A job that this one has submitted inherits the mark, and may run on the same node.

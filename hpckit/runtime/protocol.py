@@ -13,7 +13,7 @@ from hpckit import shell
 from hpckit.states import State
 
 # Exit statuses. UNSURE is also that of a service that isn't ready yet.
-BAD_INPUT, SEND_WHOLE_CODE, NUMBER_TAKEN, REJECTED, UNSURE = 2, 3, 4, 5, 75
+BAD_INPUT, SEND_WHOLE_CODE, NUMBER_TAKEN, REJECTED, ALLOCATION_OVER, UNSURE = 2, 3, 4, 5, 6, 75
 
 # Regexes, without groups, for what `tag` and `short_tag` give.
 TAG = r"\w+/submissions/\d+/\d+"

@@ -24,6 +24,7 @@ def render(step: Step, profile: Profile) -> str:
     environment = step.environment
     profile = replace(profile, shell=step.shell or profile.shell)
     step = replace(step, script=None) if step.command else step
+    directives, step = dialect.directives(step, profile), step.as_point
     shell_text = "\n".join([*step.site_setup, *environment.setup, step.text, *environment.after])
     module_calls = modules.commands(environment.modules, profile)
     if step.script:
@@ -38,7 +39,7 @@ def render(step: Step, profile: Profile) -> str:
         "environment": environment,
         "profile": profile,
         "dialect": dialect,
-        "directives": dialect.directives(step, profile),
+        "directives": directives,
         "modules": module_calls,
         "uses_modules": bool(module_calls or modules.are_used(shell_text)),
         "image": containers.image(step, profile),

@@ -32,8 +32,8 @@ class JobTransport(Transport):
             library = _JOIN_ADOPTED.text(schedulers.dialect(record.profile.scheduler).shell_file)
             calls = [["job_marks", *_id_and_index(record, job), record.dir], ["join_adopted", record.dir]]
         else:
-            library, slot = _JOB_ENVIRONMENT.text(), record.array_slots()[job.key]
-            calls = [["join_run", f"{slot.tag}/{slot.array_index}", record.dir, str(job.attempt)]]
+            library = _JOB_ENVIRONMENT.text()
+            calls = [["join_run", record.mark(job), record.dir, str(job.attempt)]]
         return library + "".join(f"{shell.join(call)}\n" for call in calls)
 
     def start(self, script: str) -> Process:
@@ -130,4 +130,4 @@ class NodeTransport(Transport):
 
 def _id_and_index(record: Record, job: Job) -> list[str]:
     slot = record.array_slots()[job.key]
-    return [job.scheduler_id or "", str(slot.array_index) if slot.in_array else ""]
+    return [job.scheduler_id or "", str(slot.array_index) if slot.in_array and not slot.allocation else ""]

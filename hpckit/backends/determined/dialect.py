@@ -38,7 +38,8 @@ class Determined(Dialect):
             fix = f"ask for one node's GPUs, under `clusters: {{{name}: {{resources: {{nodes: 1}}}}}}`"
             yield Problem("resources.nodes", problem, fix)
         if step.points_per_job > 1:
-            yield Problem("points_per_job", f"{name} runs each point as a command of its own", "delete it")
+            key = "points_at_once" if step.points_at_once > 1 else "points_per_job"
+            yield Problem(key, f"{name} runs each point as a command of its own", "delete it")
         if len(step.points) > _MOST_POINTS:
             problem = f"{len(step.points):,} points are more than the {_MOST_POINTS} commands that one run may launch"
             yield Problem("sweep" if step.sweep else "array", problem, "split it into several runs")

@@ -19,6 +19,7 @@ _LIBRARY = shell.Program(
     "runtime/files/staging.sh",
     "transfer/code/snapshot.sh",
     "backends/staging/code.sh",
+    "backends/staging/freed_code.sh",
     "backends/files/freeing.sh",
 )
 

@@ -115,15 +115,15 @@ class HostBackend(Backend):
             marks.add(f"{slot.submission} {job.step} {job.key[1]}" if spared else f"{slot.submission} *")
             # The queue doesn't list an unknown job, so its id may be another's by now.
             reachable = job.state is not State.UNKNOWN or not self.scheduler.cancels_by_id
-            # Where other points share its job, the supervisor sees the mark and ends only this one.
-            if job.scheduler_id and reachable and slot not in spared:
+            # Where other points or runs share its job, the supervisor sees the mark and ends only this one.
+            if job.scheduler_id and reachable and slot not in spared and not slot.allocation:
                 index = slot.array_index if slot.tag in spared_tags else None
                 targets.add(self.scheduler.cancel_target(job.scheduler_id, slot.tag, index))
         # The mark comes first: it tells the supervisor that the signal is no preemption.
         mark = f"printf '%s\\n' {shell.join(marks)} 2>/dev/null >>\"$workdir\"/runs/{record.id}/cancelled"
         lines = [mark, "marked=$?", f"scheduler_cancel {shell.join(targets)} || exit" if targets else ""]
-        if any(slots[job.key] in spared for job in jobs):
-            problem = "can't write to the run's folder, so a point that shares its job goes on: is the disk full?"
+        if any(slots[job.key] in spared or slots[job.key].allocation for job in jobs):
+            problem = "can't write to the run's folder, so what shares its job with others goes on: is the disk full?"
             lines.append(f"((marked == 0)) || refuse 1 {shell.quote(problem)}")
         self._host(record).ask("\n".join(lines))
 

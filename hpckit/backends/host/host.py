@@ -9,7 +9,7 @@ from dataclasses import replace
 from hpckit import feedback, shell
 from hpckit.backends import adopted
 from hpckit.backends.host import other_jobs
-from hpckit.backends.status import reconcile, report
+from hpckit.backends.status import allocations, reconcile, report
 from hpckit.config import clusters
 from hpckit.config.profile import Profile
 from hpckit.errors import HpckitError
@@ -57,6 +57,8 @@ class Host:
         behind = [record for record in records if _is_behind(record, status)]
         stored = {record.id: record for record in self._read_records(unknown, behind)} if unknown or behind else {}
         records = [reconcile.catch_up(each, stored[each.id]) if each.id in stored else each for each in records]
+        if set(allocations.run_ids(records)) - set(status.asked_about):  # A resume has gone into an allocation.
+            status = self._report(records, waiting, list_all=False)
         polled = [self._updated(record, status) for record in records]
         repeats = waiting and all(old.active == new.active for old, new in zip(records, polled, strict=True))
         polled = other_jobs.added(polled, self, status, status.queue_reply, repeats=repeats)
@@ -84,7 +86,7 @@ class Host:
         max_age = interval.seconds if interval else self.scheduler.watch_interval if waiting else 0
         lines = [f"resolve_submit {run.id} {run.submissions[-1].number}" for run in records if not run.submit_resolved]
         lines += ["list_runs"] if list_all else []
-        runs = tuple(record.id for record in records)
+        runs = tuple(dict.fromkeys([*(record.id for record in records), *allocations.run_ids(records)]))
         expiry, asked, answer = self._unkept.get(runs, (0, 0, ""))
         remembered = bool(max_age) and time.monotonic() < expiry
         lines.append(report.request(runs, None if remembered else max_age, self.scheduler.kill_messages))
@@ -93,7 +95,7 @@ class Host:
             status.asked, queue = asked, answer
         elif status.unkept:  # A full disk is no reason to ask twice a second.
             self._unkept[runs] = time.monotonic() + max_age, status.asked, queue
-        status.queue_reply = queue
+        status.queue_reply, status.asked_about = queue, runs
         try:
             status.queue = self.scheduler.parse_queue(queue) if records else status.queue
         except Exception as failure:  # The verdicts still count, and so do the other clusters' runs.
@@ -101,6 +103,7 @@ class Host:
         if (error := status.queue.query_error) and not self._query_error:
             feedback.warn(f"{self.profile.name}'s scheduler doesn't answer, so states may be old: {error}")
         self._query_error = error
+        allocations.add_rows(records, status, self.scheduler.missing_grace_seconds)
         return status
 
     def _updated(self, record: Record, status: report.StatusReport) -> Record:
@@ -145,7 +148,7 @@ def _is_behind(record: Record, status: report.StatusReport) -> bool:
 
 def _exiting(record: Record, status: report.StatusReport) -> frozenset[tuple[str, int]]:
     """The jobs that have ended while the scheduler still runs their processes, and no other point's."""
-    slots = {key: (slot.tag, slot.array_index) for key, slot in record.array_slots().items()}
+    slots = {key: (slot.tag, slot.array_index) for key, slot in record.array_slots().items() if not slot.allocation}
     busy, rows = {slots.get(job.key) for job in record.jobs if job.state.active}, status.queue.rows
     running = {slot for slot in slots.values() if slot in rows and rows[slot].state is State.RUNNING} - busy
     return frozenset(job.key for job in record.jobs if slots.get(job.key) in running)

@@ -13,6 +13,7 @@ from hpckit.backends.host import login_variables
 from hpckit.backends.staging import batches, bundle, chdir, inputs, login_tasks, progress
 from hpckit.config.units import parse_indices
 from hpckit.errors import HpckitError, InputError
+from hpckit.plan import allocations
 from hpckit.plan.steps import Plan, Step
 from hpckit.records import Batch, Record
 from hpckit.runtime import protocol
@@ -29,6 +30,7 @@ _SUBMIT = shell.Program(
     "backends/host/batch_script.sh",
     "backends/host/submit.sh",
 )
+_INTO_ALLOCATION = shell.Program(_SUBMIT, "backends/host/inside.sh")
 _DRY_RUN = shell.Program("backends/host/dry_run.sh")
 
 
@@ -36,18 +38,25 @@ def submit(request: SubmitRequest, backend: Backend, scheduler: Scheduler) -> Re
     record, staged = inputs.stage(request, backend)
     request, profile = replace(request, record=record), request.plan.profile
     tasks = login_tasks.commands(request)
-    tells_variables = login_variables.matter(request.plan.steps, scheduler)
+    held = request.allocation
+    tells_variables = not held and login_variables.matter(request.plan.steps, scheduler)
     lines = [
-        _SUBMIT.text(scheduler.shell_file),
+        (_INTO_ALLOCATION if held else _SUBMIT).text(scheduler.shell_file),
         *([login_variables.REQUEST, "" if tasks else "echo @task none"] if tells_variables else []),
         f"set_submission {shell.path(profile.workdir)} {record.id} {request.submission.number}",
         bundle.preparation(request, staged),
+        *(
+            [shell.join(["set_allocation", request.submission.allocation, held.jobs[0].scheduler_id or ""])]
+            if held
+            else []
+        ),
         *tasks,
         *login_tasks.checks(request),
         *_adopted_checks(request, scheduler),
         *_script_lines(request, scheduler),
+        *(['mkdir "$home/inbox" || no_room'] if record.is_allocation else []),
         "claim",
-        *_batch_lines(request, scheduler),
+        *(_ticket_lines(request) if held else _batch_lines(request, scheduler)),
         "finish",
     ]
 
@@ -130,12 +139,30 @@ def _batch_lines(request: SubmitRequest, scheduler: Scheduler) -> Iterator[str]:
         yield f'submit_batch {number} "{",".join(needs)}"{outer} "{after}" {shell.join(flags)}'
 
 
+def _ticket_lines(request: SubmitRequest) -> Iterator[str]:
+    """As `_batch_lines`, for inside.sh. There a batch waits for others by their short tags."""
+    plan, submission = request.plan, request.submission
+    assert plan.request.allocation and plan.request.allocation.resources
+    tags = [protocol.tag(request.record.id, submission.number, number) for number in range(len(submission.batches))]
+    outer = {slot.tag for run in request.after for slot in run.array_slots().values()}
+    for number, batch in enumerate(submission.batches):
+        step = plan.step(batch.step)
+        needed = {*step.needs, *step.needs_end, *([step.name] if step.max_parallel else [])}
+        awaited = [*sorted(outer), *(tags[n] for n in range(number) if submission.batches[n].step in needed)]
+        share = allocations.share(step, plan.request.allocation.resources, plan.profile)
+        lines = ([*share, step.max_parallel or 0], map(protocol.short_tag, awaited), _indices(batch) or [0])
+        yield shell.join(["submit_batch", str(number), "", "", *(" ".join(map(str, line)) for line in lines)])
+
+
 def _indices(batch: Batch) -> Sequence[int] | None:
     return parse_indices(batch.indices) if batch.indices else None
 
 
 def _error(request: SubmitRequest, reply: Reply) -> HpckitError:
     profile, run = request.plan.profile, request.record.id
+    if reply.status == protocol.ALLOCATION_OVER or (reply.status == protocol.REJECTED and request.allocation):
+        fix = "nothing was submitted; `hpckit alloc` holds a new one, or leave out --in, to queue the job"
+        return HpckitError(error_text(reply), fix)
     if reply.status == protocol.REJECTED:
         return JobRejectedError(profile, error_text(reply))
     if reply.status == protocol.BAD_INPUT:

@@ -22,5 +22,5 @@ def split(step: Step, points: Sequence[int], profile: Profile) -> list[Batch]:
     for start in range(0, len(points), size):
         piece = points[start : start + size]
         indices = range(first, first + math.ceil(len(piece) / per_job))
-        batches.append(Batch(step.name, format_indices(piece), format_indices(indices), per_job))
+        batches.append(Batch(step.name, format_indices(piece), format_indices(indices), per_job, step.points_at_once))
     return batches

@@ -9,10 +9,10 @@ from typing import IO
 from hpckit import runtime, schedulers, script, shell
 from hpckit.backends.base import EarlierCode, SubmitRequest
 from hpckit.backends.files import sharing
-from hpckit.backends.staging import batch_script, chdir, inputs, login_tasks
+from hpckit.backends.staging import batch_script, chdir, inputs, login_tasks, shares
 from hpckit.config.units import format_indices
 from hpckit.plan.steps import Step
-from hpckit.records import Record
+from hpckit.records import VISIT_LABEL, Record
 from hpckit.runtime import protocol
 from hpckit.schedulers.base import Scheduler
 from hpckit.script import launchers
@@ -25,6 +25,7 @@ PREPARATION = shell.Program(
     *runtime.RUN_FILES,
     "transfer/code/snapshot.sh",
     "backends/staging/code.sh",
+    "backends/staging/freed_code.sh",
     "backends/staging/chdir.sh",
     "backends/staging/inputs.sh",
     "backends/staging/prepare.sh",
@@ -56,6 +57,7 @@ def preparation(request: SubmitRequest, sources: Mapping[str, inputs.StagedInput
         f"receive {shell.join(sources)}",
         f"take_code {earlier}",
         unpacking,
+        *(["is_visit=1"] if VISIT_LABEL in record.labels else []),
         *chdir.commands(request.plan.chdir),
         *inputs.commands(request, sources),
         f"make_ready {' '.join(step.name for step in record.steps)}",
@@ -95,13 +97,12 @@ def _settings(request: SubmitRequest, step: Step, script_text: str, job_count: i
     values: dict[str, str | int | list[str]] = {
         "step": step.name,
         "own_folder": bool(step.sweep),
-        "gpus": step.node_gpus,
-        "limit": time.seconds if time else 0,
-        "enforce_limit": bool(time) and not dialect.enforces_time,
+        "limit": time.seconds if time and (dialect.enforces_time or not step.point_time) else 0,
+        "enforce_limit": bool(time) and not dialect.enforces_time and not step.point_time,
         "notice": step.notice_seconds,
         "stop_signal": step.stop_signal or "",
         "relayed": "1" if launchers.is_relayed(step) else "",
-        "retries": step.retries,
+        "retries": 0 if request.lends_terminal else step.retries,
         "retry_pause": step.retry_pause.seconds,
         "max_requeues": step.max_requeues,
         "binds": bool(step.environment.container) and not dialect.runs_containers,
@@ -115,6 +116,7 @@ def _settings(request: SubmitRequest, step: Step, script_text: str, job_count: i
         "input_names": list(request.plan.inputs),
         "needs": list(_needs(request, step)),
         **batch_script.settings(step, dialect),
+        **shares.settings(step, request),
     }
     return protocol.settings(values)
 

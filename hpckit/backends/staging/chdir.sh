@@ -8,6 +8,7 @@ check_chdir() {
   [[ $2 == /* && $2 != *$'\n'* ]] || refuse 2 "chdir: $1 comes to $2, which is not an absolute path"
   [[ -d $2 ]] || refuse 2 "chdir: there is no folder $2 on the cluster; make it, or copy the project there with \`hpckit sync\`"
   real=$(cd -- "$2" 2>/dev/null && pwd -P) || refuse 2 "chdir: you have no permission to enter $2"
+  [[ -z ${is_visit-} ]] || return 0 # A shell in an ended run's folder, which `clean` spares meanwhile.
   own=$(cd -- "$workdir" 2>/dev/null && pwd -P) || return 0
   [[ ! $real/ =~ ^"$own"/(runs|code|inputs|envs|trash)/ ]] ||
     refuse 2 "chdir: $2 is one of hpckit's own folders, which \`hpckit clean\` deletes; move the files elsewhere first"

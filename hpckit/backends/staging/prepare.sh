@@ -1,6 +1,6 @@
 # Sets up a submission's folder from a bundle. docs/protocol.md has the exit statuses.
 
-unset chdir # The login may have such a variable.
+unset chdir is_visit # The login may have such variables.
 
 # set_submission WORKDIR RUN NUMBER: `run` becomes the run's folder, and `home` the submission's.
 set_submission() {

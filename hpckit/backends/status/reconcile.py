@@ -191,7 +191,10 @@ def _ended_by_scheduler(facts: _JobFacts, status: SchedulerStatus) -> Resolution
         return Resolution(State.UNKNOWN, _LOST)
     if facts.slot.packed and not (facts.verdict or facts.begun):
         state = status.state if status.state in _KILLS else State.CANCELLED
-        return Resolution(state, "its job ended before this point's turn")
+        ending = (
+            f"{status.reason} before its turn" if facts.slot.allocation else "its job ended before this point's turn"
+        )
+        return Resolution(state, ending)
     if facts.note and (status.state is State.FAILED or facts.note is State.OUT_OF_MEMORY):
         return Resolution(facts.note, exit_code=status.exit_code)
     # On NFS both may be late, so their absence can't overrule the scheduler.

@@ -24,6 +24,7 @@ class StatusReport:
     now: int
     skew: float = 0  # How far this machine's clock is ahead.
     folder: str = ""
+    asked_about: Sequence[str] = ()  # The runs' ids.
     present: set[str] = field(default_factory=set)
     listed: list[str] = field(default_factory=list)
     receipts: dict[str, dict[int, Receipt]] = field(default_factory=lambda: defaultdict(dict))

@@ -14,5 +14,5 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     found = look_up(args.run, prefer_here=True)
-    started = found.rerun(set=options.overrides(args), fresh_code=args.fresh_code, yes=args.yes)
+    started = found.rerun(set=options.overrides(args), fresh_code=args.fresh_code, yes=args.yes, inside=args.inside)
     return follow.announce(started, args)

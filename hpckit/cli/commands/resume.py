@@ -17,7 +17,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     found = look_up(args.run, prefer_here=True)
     past = {job.key: job.attempt for job in found.refresh().jobs} if args.follow else {}
-    resumed = found.resume(set=options.overrides(args), fresh_code=args.fresh_code, from_step=args.step, yes=args.yes)
+    keys = options.overrides(args)
+    resumed = found.resume(set=keys, fresh_code=args.fresh_code, from_step=args.step, yes=args.yes, inside=args.inside)
     if (record := selection_of(resumed).record).labels.get(INTERACTIVE_LABEL) == "ide":
         from hpckit.interactive import ide
 

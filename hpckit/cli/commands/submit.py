@@ -3,16 +3,21 @@
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import hpckit
 from hpckit.cli import batch_flags, follow, options, terminal
 from hpckit.errors import InputError
 from hpckit.formatting import show_name
-from hpckit.runs import dry_run, finding, planning
+from hpckit.plan import cost
+from hpckit.runs import ordering, planning
+
+if TYPE_CHECKING:
+    from hpckit.runs.dry_run import LeftOut
 
 EXAMPLES = (
     "hpckit submit train.yaml --cluster rwth --follow",
     "hpckit submit train.yaml --set params.lr=0.01 --time 2h -- --epochs 5",
+    "hpckit submit train.yaml --in alloc --follow",
 )
 TAKES_REST = True
 
@@ -33,24 +38,38 @@ def run(args: Namespace) -> int:
 
 def submit(job: planning.JobSource, arguments: Sequence[str], args: Namespace) -> int:
     overrides = batch_flags.overrides(args) | options.overrides(args)
-    if not args.dry_run:
-        new = hpckit.submit(job, cluster=args.cluster, set=overrides, args=arguments, after=args.after, yes=args.yes)
-        return follow.announce(new, args)
-    plan = planning.plan(job, args.cluster, overrides, arguments)
+    if args.pty and (args.inside is None or args.json):
+        raise InputError("--pty goes with --in, and not with --json", "`hpckit alloc` holds an allocation to run in")
+    ordered = ordering.order(job, args.cluster, overrides, arguments, args.after, args.inside)
+    if args.dry_run:
+        return _dry_run(ordered, args.json)
+    if not args.pty:
+        return follow.announce(ordering.submit(ordered, yes=args.yes), args)
+    from hpckit.cli import interactive
+    from hpckit.interactive import lending
+
+    interactive.leave_on_signals()
+    return follow.conclude(lending.run_on_terminal(ordered))
+
+
+def _dry_run(ordered: ordering.RunOrder, as_json: bool) -> int:
+    from hpckit.runs import dry_run
+
+    plan, after, allocation, _ = ordered
     script = planning.scripts(plan)
-    after = [finding.awaited(reference, plan.profile) for reference in args.after]
-    left_out = dry_run.rehearse(plan, after)
-    if not args.json:
+    left_out = dry_run.rehearse(plan, after, allocation)
+    if not as_json:
         print(script, end="", flush=True)
         _list(left_out)
-    answer = dry_run.answer(plan, after)
-    if args.json:
-        terminal.print_json({"script": script, "answer": answer, "left_out": [each._asdict() for each in left_out]})
-    terminal.say(f"{answer}\nNothing was queued.".lstrip())
+    answer = f"It fits into allocation {allocation.id}." if allocation else dry_run.answer(plan, after)
+    if as_json:
+        found = {"script": script, "answer": answer, "left_out": [each._asdict() for each in left_out]}
+        terminal.print_json(found | {"gpu_hours": cost.gpu_hours(plan)})
+    terminal.say("\n".join(filter(None, (answer, cost.statement(plan), "Nothing was queued."))))
     return 0
 
 
-def _list(left_out: Sequence[dry_run.LeftOut]) -> None:
+def _list(left_out: Sequence["LeftOut"]) -> None:
     lines = [
         f"  {show_name(path)}: {why}" + (f" ({show_name(', '.join(examples))})" if examples else "")
         for path, why, examples in left_out[:_MOST_LISTED]

@@ -6,7 +6,12 @@
 # for no output, and are copied anew at its next start. With `deletions`, those that are gone stay so.
 relink_copies() (
   local kind path folder='' targets=() point=${1#"$run"/steps/}
-  if cd "$run/points/${point%.copies}" 2>/dev/null; then
+  IFS= read -r -n 1 kind <"$1"
+  if ! cd "$run/points/${point%.copies}" 2>/dev/null; then
+    :
+  elif [[ $kind == c ]]; then # The copying was cut short, and the point never started.
+    as_lines <"$1" | tail -n +2 | cut -d $'\002' -f 2- | as_paths | xargs -0 rm -f -- || exit
+  else
     while IFS= read -r -d '' path; do
       kind=${path%% *} path=${path#* }
       if [[ $kind == missing ]]; then
@@ -54,8 +59,20 @@ shared_target() {
   target=../../../${slashes//\//$up}shared/$1
 }
 
-# link_targets: makes the links to `targets` in `folder`.
+# link_targets: makes the links to `targets` in `folder`. Where the file system allows it, all points' links to one
+# target are names of a single link in .hpckit-links, and so cost no inodes.
 link_targets() {
-  # shellcheck disable=SC2016
-  ((${#targets[@]} == 0)) || printf '%s\0' "${targets[@]}" | xargs -0 sh -c 'exec ln -sf -- "$@" "$0"' "$folder/"
+  ((${#targets[@]})) || return 0
+  local target store=${targets[0]%/*} start originals missing
+  while [[ $store == ../* ]]; do store=${store#../}; done
+  store=${store//[%]/%25} && store=$run/.hpckit-links/${store//\//%2F}
+  for ((start = 0; start < ${#targets[@]}; start += 200)); do
+    originals=() missing=()
+    for target in "${targets[@]:start:200}"; do
+      originals+=("$store/${target##*/}")
+      [[ -L $store/${target##*/} ]] || missing+=("$target")
+    done
+    ((${#missing[@]} == 0)) || { mkdir -p -- "$store" && ln -s -- "${missing[@]}" "$store/"; } 2>/dev/null
+    ln -Pf -- "${originals[@]}" "$folder/" 2>/dev/null || ln -sf -- "${targets[@]:start:200}" "$folder/" || return
+  done
 }

@@ -14,6 +14,30 @@ ask_for_limit() {
 # ends_within SECONDS
 ends_within() { ((SECONDS >= limit - $1)) && ask_for_limit && ((SECONDS >= limit - $1)); }
 
+# read_clock NAME: sets it to the seconds since 1970.
+if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 402)); then
+  read_clock() { printf -v "$1" '%(%s)T' -1; }
+else
+  read_clock() { printf -v "$1" %s "$(date +%s)"; }
+fi
+
+# Not `sleep & wait`: of two signals that come together, bash's `wait` loses the second.
+pause() { (trap '' TSTP && exec sleep "$1"); } 2>/dev/null
+
+# doze PID: for up to a second, or until that child ends. It uses `wait`, so it is not for a shell that passes signals on.
+if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 404)); then
+  ticker=''
+  doze() {
+    if [[ -z $ticker ]] || ! kill -0 "$ticker"; then
+      sleep 1 >/dev/null &
+      ticker=$!
+    fi
+    ! kill -0 "$1" || wait -n
+  } 2>/dev/null
+else
+  doze() { pause 0.2; }
+fi
+
 # For `within`. A job has no login shell whose functions could stand in for a program.
 as_login() { "$@"; }
 

@@ -1,10 +1,11 @@
 # Sets up the folder that a job starts in, for the supervisor.
 
 unset chdir # Only the settings of a job that has the key may set it.
+next_check=0 is_modelled=''
 
 # If it fails, `folder_problem` may say why. `remarks` is for the log of the attempt that follows.
 enter_folder() {
-  input_problems='' folder_problem='' remarks=''
+  input_problems='' folder_problem='' remarks='' is_modelled=''
   if ! check_folder; then
     folder_problem=${folder_problem:-${input_problems%$'\n'}} && folder_problem=${folder_problem//$'\n'/ }
     echo "hpckit: $folder_problem" >>"$log"
@@ -14,7 +15,7 @@ enter_folder() {
   if [[ -n ${chdir-} ]]; then
     enter_chdir
   elif ((own_folder)); then
-    remarks=$(populate_point 2>&1) || { echo "$remarks" >>"$log" && return 1; }
+    make_folder "$run/points/$step/$point" || { echo "$remarks" >>"$log" && return 1; }
     cd "$run/points/$step/$point"
   else
     make_writable "$run"
@@ -26,7 +27,8 @@ enter_folder() {
 
 check_folder() {
   if [[ -z ${chdir-} ]]; then
-    check_records && await_inputs 2>>"$log" && check_code
+    ((SECONDS >= next_check)) || return 0
+    check_records && await_inputs 2>>"$log" && check_code && next_check=$((SECONDS + 5))
   elif [[ ! -d $chdir || ! -x $chdir ]]; then
     folder_problem="chdir: $host can't enter $chdir; it is gone, or on a disk that compute nodes don't have"
     return 1

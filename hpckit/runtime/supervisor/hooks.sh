@@ -1,8 +1,11 @@
 # What the supervisor assumes where a scheduler's own hooks, which follow these, say nothing else.
 
 batch=$1
-index=${2:-0}
+index=${2:-0} element=${2:-0}
 job_id=${3:--}
+asking=${4-} # A word, if it is only to answer a question or to clear up.
+role=${HPCKIT_ROLE-} # In a packed job: `node`, or a lane's place on its node. Empty for the first supervisor.
+unset HPCKIT_ROLE
 host=${HOSTNAME%%.*}
 needs_timeout=60 # Seconds for the verdicts of needed steps to show on this node.
 id_variable='' # The one in which each of a job's processes has the scheduler's id for it.
@@ -19,11 +22,20 @@ on_success() { :; }
 # on_each_node COMMAND...: runs it once on each node of a job that has several.
 on_each_node() { :; }
 
+# on_all_nodes COMMAND...: becomes what runs it once on each node, with all that the job has there.
+on_all_nodes() { return 1; }
+
+# Makes the scheduler's variables describe the settings' `share_*`, where those are only a part of the job.
+narrow_job() { :; }
+
+# Sets the scheduler's variables for an array's element, for a job inside an allocation.
+become_element() { :; }
+
 # Prints the seconds until the scheduler's limit, or `unlimited`, or nothing if it can't tell.
 time_left() { :; }
 
-# Prints how many of this job's processes the kernel has killed for lack of memory.
-oom_kills() { echo 0; }
+# Sets `oom_kills` to how many of this job's processes the kernel has killed for lack of memory.
+count_oom_kills() { oom_kills=0; }
 
 # After a TERM that was no cancel of hpckit's: did the scheduler preempt the job?
 was_preempted() { return 1; }

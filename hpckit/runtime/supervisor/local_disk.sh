@@ -1,10 +1,11 @@
-# Makes and removes HPCKIT_LOCAL_DIR, for the supervisor. Each attempt gets a new one.
+# Makes and removes HPCKIT_LOCAL_DIR, for the supervisor. Each attempt gets an empty one.
 #
 # A script with templates/local_disk.sh.j2 makes another, since only it knows what the site's setup has set. It then
 # writes "NODES FOLDER" into HPCKIT_LOCAL_FILE, where NODES says on how many it has made the folder.
 
 make_local_dir() {
   local disk
+  ! is_local_dir_unused || return 0
   remove_local_dirs
   for disk in "${TMPDIR-}" /tmp; do
     [[ $disk == /* ]] && local_dir=$(mktemp -d "${disk%/}/hpckit-XXXXXXXXXX" 2>/dev/null) && break
@@ -17,6 +18,12 @@ make_local_dir() {
     rm -f "$local_file" # An attempt that was killed outright has left it, perhaps on another node.
     export HPCKIT_LOCAL_FILE=$local_file
   fi
+}
+
+# Then the next point can have it.
+is_local_dir_unused() {
+  ((on_one_node)) && [[ -z $local_file && -O $local_dir && -r $local_dir && -w $local_dir ]] &&
+    is_folder "$local_dir" && is_bare "$local_dir"
 }
 
 # delete_local_dir FOLDER: if it is one that hpckit makes. It follows no link, and enters no mounted file system.

@@ -4,6 +4,7 @@
 # programs that go on, also those that `timeout` or `setsid` has taken out of the script's group.
 await_leftovers() {
   local pids pid patience ticks=0
+  ! is_surely_alone || { left_nothing=1 && return; }
   while [[ -z $stopping ]]; do
     capture pids job_processes "$child" "$mark"
     [[ -n $pids ]] || { left_nothing=1 && return; }
@@ -17,6 +18,19 @@ await_leftovers() {
     pass_on_signals
   done
 }
+
+# After a script that took a moment, only the few pids since its own need a look, and that takes no process.
+is_surely_alone() {
+  local pid last variables LC_ALL=C
+  ((BASH_VERSINFO[0] >= 4 && SECONDS <= began + 1)) && ! kill -0 -- "-$child" || return
+  read -r _ _ _ _ last </proc/loadavg && ((last >= child && last < child + 100)) || return
+  for ((pid = child + 1; pid <= last; pid++)); do
+    [[ -O /proc/$pid ]] || continue
+    variables=''
+    read -r -N 1000000 variables <"/proc/$pid/environ"
+    [[ $variables != *"HPCKIT_TASK=$mark"* ]] || return
+  done
+} 2>/dev/null
 
 # Sets `undone`, a remark for the verdict.
 note_loose_ends() {

@@ -3,6 +3,7 @@
 # Without the records that the submit has left, the checks below would find nothing missing.
 check_records() {
   local path
+  [[ ! -e $run/.hpckit-freed ]] || { folder_problem="\`hpckit clean --code\` has freed its code; resume the run" && return 1; }
   [[ -e $home/records && ! -e $home/begun ]] || return 0
   while read -r path; do
     [[ ! -e $run/$path ]] || continue
@@ -51,7 +52,7 @@ check_links() {
 # source, or this script.
 note_deletions() (
   local file name source path
-  ((!own_folder)) && [[ -z ${chdir-} ]] && cd "$run/shared" || exit 0
+  [[ -z ${chdir-} ]] && cd "$run/shared" || exit 0
   [[ ! -e $home/supervise.sh ]] || deleted_from "$run/code.listing" . | add_lines "$run/code.deleted"
   for file in "$run"/input-records/*.source; do
     [[ -s $file ]] || continue

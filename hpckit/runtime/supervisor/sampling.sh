@@ -1,13 +1,15 @@
 # Samples what a job uses on this node, for `hpckit why`.
 
-# The CPU seconds of this shell's children that have ended.
-cpu_seconds() {
+# Sets `cpu_ticks`, of this shell's children that have ended.
+read_cpu_ticks() {
   local stat
-  read -r -a stat <"/proc/$$/stat" && echo $(((stat[15] + stat[16]) / $(getconf CLK_TCK)))
+  cpu_ticks=''
+  read -r -a stat <"/proc/$$/stat" && cpu_ticks=$((stat[15] + stat[16]))
 } 2>/dev/null
 
 start_sampling() {
-  cpu_before=$(cpu_seconds) peak_kib=0 gpu_sum=0 gpu_samples=0 gpu_peak='' next_sample=$((SECONDS + 2)) sample_gap=2
+  read_cpu_ticks
+  cpu_before=$cpu_ticks peak_kib=0 gpu_sum=0 gpu_samples=0 gpu_peak='' next_sample=$((SECONDS + 2)) sample_gap=2
 }
 
 # sample GROUP MARK. Often at first, so that a short job is seen; later, once a minute.
@@ -56,7 +58,9 @@ allotted_amd_cards() {
 
 report_samples() {
   local cpu='' busy=''
-  [[ -z $cpu_before ]] || cpu=$(($(cpu_seconds) - cpu_before))
+  read_cpu_ticks
+  [[ -z $cpu_before ]] || cpu=$((cpu_ticks - cpu_before))
+  [[ -z $cpu ]] || if ((cpu < 50)); then cpu=0; else cpu=$((cpu / $(getconf CLK_TCK))); fi
   ((gpu_samples == 0)) || busy=$((gpu_sum / gpu_samples))
   echo "hpckit: point $1 used cpu=$cpu memory=$((peak_kib / 1024)) gpu=$busy gpu_memory=$gpu_peak"
 }

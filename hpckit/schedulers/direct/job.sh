@@ -3,7 +3,7 @@
 needs_timeout=0
 
 # A runner asks whether a job is still wanted. One that isn't gets its verdict before this point.
-[[ ${4-} != asking ]] || on_start() { exit 76; }
+[[ $asking != asking ]] || on_start() { exit 76; }
 
 requeue() {
   remove_local_dirs

@@ -66,6 +66,7 @@ try_on_gpus() {
     kill -0 $! 2>/dev/null || { wait $!; return $(($? == 75)); }
     sleep 0.05
   done
+  rm -f "$folder/$index.claimed"
 }
 
 # A job that was cancelled, or that needs a step that failed, must not hold up the line.

@@ -9,5 +9,6 @@ ENTRY = Entry(
     script_suffixes=(".lsf", ".bsub"),
     submit_command="bsub",
     folder_variable="LS_SUBCWD",
+    step_command="blaunch",
     own_commands=r"\$\{?(?:LSB_\w+|LS_SUBCWD)|(?<![\w./-])(?:jsrun|blaunch)(?= )",
 )

@@ -26,6 +26,7 @@ class Lsf(Scheduler):
     unsupported_keys: ClassVar[Mapping[str, str]] = {"resources.qos": "LSF has no qualities of service, only queues"}
     template = "lsf.sh.j2"
     attach = "pipe"
+    spreads_points = True
     first_index = 1
     array_index_shell = "$((LSB_JOBINDEX - 1))"
     missing_grace_seconds = 60  # bjobs may answer from a copy of the queue that is some seconds old.
@@ -99,6 +100,9 @@ def _of_site(step: Step, profile: Profile) -> Iterator[Problem]:
     if site.legacy and step.launcher == "torchrun" and (resources.nodes or 1) > 1:
         problem = f"torchrun on several nodes needs blaunch, which {profile.name} may lack"
         yield Problem("launcher", problem, "use mpi, or one node")
+    if site.legacy and step.point and (resources.nodes or 1) > 1:
+        problem = f"points on {resources.nodes} hosts need blaunch, which {profile.name} may lack"
+        yield Problem("points_at_once", problem, "use as many as one host holds")
     if (resources.tasks or 1) > 1 and request.is_placed(step, site) and not request.shape(step, profile).nodes:
         problem = f"all {resources.tasks} go on one host, since {profile.name} doesn't say how big its hosts are"
         yield Problem("resources.tasks", problem, "set resources.nodes", warning=True)

@@ -3,6 +3,7 @@
 job_id=$LSB_JOBID
 index=${LSB_JOBINDEX:-0}
 [[ -z ${LSB_MCPU_HOSTS-} ]] || read -r host _ <<<"$LSB_MCPU_HOSTS"
+host=${HPCKIT_LSF_HOST:-$host}
 unset LSB_NTRIES # It was meant for bsub alone.
 id_variable=LSB_JOBID has_signal_hooks=1 pattern_values=(J "$job_id" I "$index")
 
@@ -19,6 +20,28 @@ on_start() {
   export_file_name LSB_OUTPUTFILE "$stdout_pattern"
   [[ $stderr_pattern == "$stdout_pattern" ]] || export_file_name LSB_ERRORFILE "$stderr_pattern"
 }
+
+on_all_nodes() {
+  local name
+  trap : USR1 USR2 TERM INT # LSF signals the tasks itself.
+  for name in $(echo "$LSB_MCPU_HOSTS" | xargs -n 2 | cut -d ' ' -f 1); do
+    PATH=$PATH${LSF_BINDIR:+:$LSF_BINDIR} blaunch -z "$name" -no-shell env "HPCKIT_LSF_HOST=$name" HPCKIT_ROLE=node "$@" &
+  done
+  while [[ -n $(jobs -pr) ]]; do wait; done
+}
+
+narrow_job() {
+  local slots=$((share_node_tasks * ${share_task_cpus:-1})) name names=$host slot hosts='' pairs=''
+  ((share_nodes == 1)) || names=$(echo "$LSB_MCPU_HOSTS" | xargs -n 2 | cut -d ' ' -f 1 | head -n "$share_nodes")
+  for name in $names; do
+    pairs+="$name $slots "
+    for ((slot = 0; slot < slots; slot++)); do hosts+="$name "; done
+  done
+  export LSB_MCPU_HOSTS=$pairs LSB_HOSTS=${hosts% } LSB_DJOB_NUMPROC=$((slots * share_nodes))
+  unset HPCKIT_LSF_HOST
+}
+
+become_element() { export LSB_JOBINDEX=$index && pattern_values+=(I "$index"); }
 
 export_file_name() { [[ -z $2 ]] || { expand_pattern "$2" "${pattern_values[@]}" && export "$1=$expanded"; }; }
 
@@ -37,7 +60,7 @@ judge_signal() {
 }
 
 lsf_job=$job_id
-((index == 0)) || lsf_job+="[$index]"
+((index == 0)) || [[ -n ${HPCKIT_SHARE-} ]] || lsf_job+="[$index]"
 
 # bjobs gives `16038 second(s)|1440.0`, perhaps with /HOST after the minutes; or, at some sites, `04:27:18|24:00:00`.
 time_left() {

@@ -34,7 +34,7 @@ def lines(step: Step, profile: Profile) -> list[str]:
         passed = [(name, value) for name, value in passed if name != "-R"]
     slots = (resources.nodes or 1) * resources.node_cpus
     limit = _memory(resources, site.memory_limit, site, bare_unit="KB")
-    indices = step.array or range(1, len(step.points) + 1)
+    indices = step.array or range(1, (step.job_count if step.point else len(step.points)) + 1)
     mail_at_end = "-N" if "end" in step.notify.when or site.legacy else "-Ne"
     options: list[tuple[str, str | bool | None]] = [
         ("-J", job_name(step) + (array_suffix(step, indices) if step.is_array else "")),

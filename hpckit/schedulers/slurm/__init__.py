@@ -21,5 +21,6 @@ ENTRY = Entry(
     submit_command="sbatch",
     folder_variable="SLURM_SUBMIT_DIR",
     launcher="srun",
+    step_command="srun",
     own_commands=r"\$\{?SLURM_\w+|(?<![\w./-])srun(?= )",
 )

@@ -15,6 +15,7 @@ from hpckit.states import State
 class Slurm(Scheduler):
     template = "slurm.sh.j2"
     attach = "terminal"
+    spreads_points = True
     array_index_shell = "$SLURM_ARRAY_TASK_ID"
     job_id_shell = "SLURM_JOB_ID"
     kill_messages: ClassVar[Mapping[str, State]] = {

@@ -35,8 +35,39 @@ on_each_node() {
   ((nodes == 1)) || within 120 srun --overlap --nodes="$nodes" --ntasks="$nodes" --ntasks-per-node=1 --mpi=none --chdir=/ "$@"
 }
 
+# A step inherits the job's GPUs for each task, which would leave its one task on a node only one point's.
+on_all_nodes() {
+  local options=(--nodes="$nodes" --ntasks="$nodes" --ntasks-per-node=1 --whole --cpu-bind=none --mpi=none)
+  [[ -z ${SLURM_GPUS_PER_TASK-} && ${SLURM_TRES_PER_TASK-} != *gpu* ]] || options+=("--gpus-per-node=$((gpus * lanes_per_node))")
+  unset SLURM_GPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_CPUS_PER_TASK
+  # Otherwise a site's settings may end the other nodes' points once one node is through.
+  exec srun "${options[@]}" --kill-on-bad-exit=0 --wait=0 --export=ALL --chdir=/ "$@"
+}
+
+# PyTorch Lightning takes SLURM_NTASKS for its number of ranks, and mpirun reads its hosts and slots from these.
+narrow_job() {
+  local hosts=$host
+  if ((share_nodes > 1)); then
+    hosts=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n "$share_nodes" | paste -sd , -)
+  fi
+  unset "${!SLURM_STEP@}" SLURM_{CPUS,GPUS,TRES}_PER_TASK SLURM_GPUS SLURM_GPUS_PER_NODE SLURM_GTIDS
+  export SLURM_NODELIST=$hosts SLURM_JOB_NODELIST=$hosts SLURM_NNODES=$share_nodes SLURM_JOB_NUM_NODES=$share_nodes
+  export SLURM_NTASKS=$share_tasks SLURM_NPROCS=$share_tasks SLURM_NTASKS_PER_NODE=$share_node_tasks
+  export SLURM_TASKS_PER_NODE="$share_node_tasks(x$share_nodes)" SLURM_PROCID=0 SLURM_NODEID=0 SLURM_LOCALID=0
+  [[ -z $share_task_cpus ]] || export SLURM_CPUS_PER_TASK=$share_task_cpus
+  [[ -z $share_task_cpus ]] || export SLURM_CPUS_ON_NODE=$((share_node_tasks * share_task_cpus))
+  [[ -n $share_task_cpus || -z $role ]] || export SLURM_CPUS_ON_NODE=$((SLURM_CPUS_ON_NODE / lanes_per_node))
+  [[ -z ${SLURM_GPUS_ON_NODE-} ]] || export SLURM_GPUS_ON_NODE=$gpus
+}
+
+become_element() {
+  export SLURM_ARRAY_JOB_ID=$job_id SLURM_ARRAY_TASK_ID=$index
+  pattern_values+=(a "$index" b "$((index % 10))")
+}
+
 # A bare SLURM_JOB_ID can stand for a whole array.
 slurm_job=$job_id${SLURM_ARRAY_TASK_ID:+_$index}
+[[ -z ${HPCKIT_SHARE-} ]] || slurm_job=$SLURM_JOB_ID
 
 time_left() {
   local left
@@ -71,19 +102,25 @@ judge_signal() {
 
 kill_notice() { grep -aF "*** JOB $SLURM_JOB_ID ON " | tail -n 1; }
 
-# From the batch step's own cgroup, v2 or v1. Slurm reads the same count, but tells of it only once the job is over.
-oom_kills() {
-  local path
-  while IFS=: read -r _ _ path; do
-    [[ $path != */step_batch* ]] || cat "/sys/fs/cgroup$path/memory.events" "/sys/fs/cgroup/memory$path/memory.oom_control"
-  done </proc/self/cgroup | awk '$1 == "oom_kill" { count = $2 } END { print count + 0 }'
-} 2>/dev/null
+# From the step's own cgroup, v2 or v1. Slurm reads the same count, but tells of it only once the job is over.
+memory_files=()
+while IFS=: read -r _ _ path; do
+  [[ $path != */step_* ]] || memory_files+=("/sys/fs/cgroup$path/memory.events" "/sys/fs/cgroup/memory$path/memory.oom_control")
+done 2>/dev/null </proc/self/cgroup
+
+count_oom_kills() {
+  local file name value
+  oom_kills=0
+  for file in "${memory_files[@]}"; do
+    [[ ! -r $file ]] || while read -r name value; do [[ $name != oom_kill ]] || oom_kills=$value; done <"$file"
+  done
+}
 
 # After such a kill Slurm ends the job as OUT_OF_MEMORY whatever its status, and would cancel the steps that need it.
 # So they wait only for its end. Their own supervisors check the verdicts.
 on_success() {
   local id conditions folder
-  (($(oom_kills))) || return 0
+  count_oom_kills && ((oom_kills)) || return 0
   within 10 squeue --noheader --all --user="$UID" --states=PENDING --format='%F %E %Z' | sort -u |
     while read -r id conditions folder; do
       conditions=$(echo "$conditions," | sed -E 's/(_\*)?\([a-z]*\)//g')
@@ -96,7 +133,7 @@ on_success() {
 was_preempted() { scontrol show job "$slurm_job" | grep -qE 'PreemptTime=[0-9]|JobState=PREEMPTED'; }
 
 # With a grace time, Slurm signals the job's steps at once and its batch shell only at the end.
-was_preempted_first() { tail -c 65536 "$log" | grep -aq '\*\*\* STEP .* CANCELLED' && was_preempted; }
+was_preempted_first() { [[ -s $log ]] && tail -c 65536 "$log" | grep -aq '\*\*\* STEP .* CANCELLED' && was_preempted; }
 
 requeue() {
   scontrol requeue "$slurm_job" || return

@@ -88,7 +88,7 @@ def _options(step: Step, profile: Profile) -> dict[str, str | None]:
         _memory_option(resources, profile),
         ("constraint", _constraint(resources, profile)),
         ("exclusive", resources.exclusive),
-        ("array", step.is_array and array(step, step.points)),
+        ("array", step.is_array and array(step, range(step.job_count) if step.point else step.points)),
         ("requeue", step.max_requeues > 0),
         ("mail-type", ",".join(step.notify.when).upper()),
         ("mail-user", step.notify.email),

@@ -1,0 +1,113 @@
+"""Fits a job into an allocation that is held for it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from hpckit.config.job import Resources
+from hpckit.config.profile import Profile
+from hpckit.plan.steps import Problem, Step
+
+_OF_THE_QUEUE = ("partition", "account", "qos", "constraint")
+
+
+class Share(NamedTuple):
+    """What one job takes of an allocation's first node, or what that has. 0 memory: it isn't counted."""
+
+    gpus: int
+    cpus: int
+    memory_mib: int
+
+
+def capacity(held: Resources) -> Share:
+    return Share(held.node_gpus, held.node_cpus, held.node_memory.mib if held.node_memory else 0)
+
+
+def share(step: Step, held: Resources, profile: Profile) -> Share:
+    """A GPU job that names no cores uses whichever there are, so it doesn't wait for any."""
+    asked, whole = step.demand.resources, capacity(held)
+    if takes_all(step, profile):
+        return whole
+    counts_cpus = asked.cpus_per_task or not asked.node_gpus
+    memory = asked.node_memory.mib if asked.node_memory and whole.memory_mib else 0
+    return Share(asked.node_gpus, min(asked.node_cpus, whole.cpus) if counts_cpus else 0, memory)
+
+
+def takes_all(step: Step, profile: Profile) -> bool:
+    """The scheduler's own steps know nothing of how the runs in an allocation have divided it."""
+    return bool(step.step_command(profile)) or (step.demand.resources.nodes or 1) > 1
+
+
+def inherited(own: Step, said: set[str], held: Resources) -> dict[str, object]:
+    """The allocation's `resources` for what a step leaves open. `said` are the keys that the job itself gives."""
+    keys: dict[str, object] = {name: getattr(held, name) for name in _OF_THE_QUEUE if name not in said}
+    if not (own.node_gpus or {"gpus", "gpus_per_node"} & said) and held.node_gpus:
+        keys["gpus_per_node"] = max(1, held.node_gpus // own.points_at_once)
+    if "gpu_type" not in said and (own.node_gpus or "gpus_per_node" in keys):
+        keys["gpu_type"] = held.gpu_type
+    return {name: value for name, value in keys.items() if value}
+
+
+def fitted(step: Step, said: set[str], run: str, held: Resources, profile: Profile) -> tuple[Step, list[Problem]]:
+    """What only the profile asks for shrinks to fit. What the job itself does is refused if it is too much."""
+    asked = step.resources
+    if asked.time and held.time and (step.point_time or asked.time) > held.time and "time" not in said:
+        asked, step = replace(asked, time=None), replace(step, point_time=None)
+    if asked.node_cpus > held.node_cpus and not {"cpus_per_task", "cpus_per_gpu"} & said:
+        asked = replace(
+            asked, cpus_per_task=max(1, held.node_cpus // asked.node_tasks) if asked.cpus_per_task else None
+        )
+    if held.node_memory and (asked.node_memory or held.node_memory) > held.node_memory:
+        asked = asked if {"memory", "memory_per_cpu"} & said else replace(asked, memory=None, memory_per_cpu=None)
+    changes = {name: value for name, value in vars(asked).items() if value != getattr(step.resources, name)}
+    demand = step.demand._replace(resources=replace(step.demand.resources, **changes))
+    fitting = replace(step, resources=asked, demand=demand, max_requeues=0)
+    if step.max_requeues and not step.stop_notice and asked.time:  # Its program still counts on the warning.
+        fitting = replace(fitting, stop_notice=replace(asked.time, seconds=step.notice_seconds))
+    return fitting, [*_excesses(fitting, run, held, profile), *_without_effect(step, said, run, held)]
+
+
+def _excesses(step: Step, run: str, held: Resources, profile: Profile) -> Iterator[Problem]:
+    asked, has = step.demand.resources, f"allocation {run} has"
+
+    def excess(key: str, wanted: str, most: object, flag: str) -> Problem:
+        each = f" for {step.points_at_once} points at once" if step.point else ""
+        fix = f"ask for less, as with {flag}; or leave out --in, to queue it"
+        return Problem(f"resources.{key}", f"it asks for {wanted}{each}, and {has} {most}", fix)
+
+    on_each = " on a node" if (held.nodes or 1) > 1 else ""
+    if (asked.nodes or 1) > (held.nodes or 1):
+        yield excess("nodes", f"{asked.nodes} nodes", held.nodes or 1, "--nodes")
+    if asked.node_gpus > held.node_gpus:
+        key = "gpus_per_node" if step.resources.gpus_per_node else "gpus"
+        yield excess(key, f"{asked.node_gpus} GPU{'s' * (asked.node_gpus > 1)}{on_each}", held.node_gpus, "--gpus")
+    if asked.node_cpus > held.node_cpus and (asked.cpus_per_task or not asked.node_gpus or takes_all(step, profile)):
+        key = "cpus_per_task" if step.resources.cpus_per_task else "tasks"
+        yield excess(key, f"{asked.node_cpus} cores{on_each}", held.node_cpus, "--cpus")
+    if asked.node_memory and held.node_memory and asked.node_memory > held.node_memory:
+        yield excess("memory", f"{asked.node_memory} of memory{on_each}", held.node_memory, "--memory")
+    elif asked.node_memory and not held.node_memory:
+        problem = f"allocation {run} asked for no amount, so it may have less"
+        yield Problem("resources.memory", problem, "give `hpckit alloc` a --memory", warning=True)
+    time = step.point_time or asked.time
+    if time and held.time and time > held.time:
+        problem = f"it asks for {time}, and {has} {held.time}"
+        yield Problem("resources.time", problem, "ask for less, as with --time; or leave out --in, to queue it")
+    if asked.node_gpus and asked.gpu_type and held.node_gpus:
+        if not held.gpu_type:
+            yield Problem("resources.gpu_type", f"{has} whichever model it was given", warning=True)
+        elif profile.gpu_name(asked.gpu_type).lower() != profile.gpu_name(held.gpu_type).lower():
+            yield Problem(
+                "resources.gpu_type", f"it asks for {asked.gpu_type}, and {has} {held.gpu_type}", "leave out --in"
+            )
+
+
+def _without_effect(step: Step, said: set[str], run: str, held: Resources) -> Iterator[Problem]:
+    problem = f"has no effect inside allocation {run}"
+    for name in (*_OF_THE_QUEUE, "nodelist", "exclusive"):
+        if name in said and getattr(step.resources, name) != getattr(held, name):
+            yield Problem(f"resources.{name}", problem, warning=True)
+    if step.max_requeues:
+        yield Problem("max_requeues", problem, warning=True)
+    if step.notify.when:
+        yield Problem("notify", problem, warning=True)

@@ -1,0 +1,76 @@
+"""Finds the allocation that `--in` names, and checks what a run in it may wait for."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hpckit import feedback
+from hpckit.config import clusters
+from hpckit.config.job import Resources
+from hpckit.config.profile import Profile
+from hpckit.config.request import Allocation, Request
+from hpckit.errors import HpckitError, InputError
+from hpckit.formatting import roughly
+from hpckit.plan.steps import Plan
+from hpckit.records import Record
+from hpckit.runs import index, job_ids, polling
+from hpckit.runs.planning import ClusterName
+from hpckit.states import State
+
+_NEW_ONE = "`hpckit alloc` holds one; or leave out --in, to queue the job"
+
+
+def find(reference: str, cluster: ClusterName | Profile = None) -> Record:
+    """One that was last seen running isn't asked about, since the submit itself finds out if it has ended."""
+    if not reference.strip():
+        raise InputError("--in: an empty word names no allocation", "give its id or name")
+    profile = cluster if isinstance(cluster, Profile) else clusters.load(cluster) if cluster else None
+    job_id = job_ids.parse(reference)
+    record = job_ids.find(job_id, profile)[0] if job_id else _named(reference, profile)
+    if not record.is_allocation:
+        raise InputError(f"--in: run {record.id} ({record.name}) is no allocation", _NEW_ONE)
+    if record.jobs[0].state is not State.RUNNING:
+        (record,) = polling.poll(record.profile, [record])
+    if not record.jobs[0].state.active or not record.jobs[0].scheduler_id:
+        raise HpckitError(f"allocation {record.id} is {record.jobs[0].state}, and takes no more runs", _NEW_ONE)
+    return record
+
+
+def _named(reference: str, cluster: Profile | None) -> Record:
+    """Of several with that name, the latest that is still held."""
+    held = [run for run in index.runs(name=reference, cluster=cluster, active=True) if run.is_allocation]
+    return held[0] if held else index.find(reference, cluster)
+
+
+def entered(request: Request, allocation: Record | None) -> Request:
+    return replace(request, allocation=Allocation(allocation.id, _resources(allocation))) if allocation else request
+
+
+def _resources(allocation: Record) -> Resources:
+    from hpckit.runs import resubmitting
+
+    return resubmitting.stored_plan(allocation).steps[0].demand.resources
+
+
+def warn_of_its_end(plan: Plan, allocation: Record) -> None:
+    held, started = plan.request.allocation and plan.request.allocation.resources, allocation.jobs[0].started
+    longest = max((step.resources.time.seconds for step in plan.steps if step.resources.time), default=0)
+    if held and held.time and started and 0 < (left := started + held.time.seconds - time.time()) < longest:
+        feedback.warn(
+            f"allocation {allocation.id} ends in about {roughly(left)}, and the run may take {roughly(longest)}"
+        )
+
+
+def check_awaited(awaited: Sequence[Record], allocation: Record | None) -> None:
+    """The scheduler can't wait for a run inside an allocation, nor an allocation for the scheduler's jobs."""
+    for run in awaited:
+        slots = run.array_slots()
+        places = {
+            slots[job.key].allocation.partition("/")[0] for job in run.jobs if job.state.active and job.key in slots
+        }
+        if places != {allocation.id if allocation else ""}:
+            where = f"in allocation {inside}" if (inside := max(places, default="")) else "in the queue"
+            fix = f"submit it there too, or after `hpckit wait {run.id}`"
+            raise InputError(
+                f"--after: run {run.id} is {where}, and a run can wait only for one in the same place", fix
+            )

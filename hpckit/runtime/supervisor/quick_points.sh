@@ -1,0 +1,135 @@
+# Sets up and clears the folders of points that follow each other within seconds, with few processes for each.
+#
+# A folder that point.sh has just made is the *model*, if all of its copies and links lie at the top. The next points
+# get the same, for as long as the shared folder stays as it is. Their copies are checked together, a moment later.
+
+model='' # A file that is older than the model's folder.
+model_expiry=0 model_listing=() model_copies=() model_files=() model_links=() model_folders=() model_sources=()
+ended=() litter=() ended_since=0
+
+is_bare() {
+  local path
+  for path in "$1"/* "$1"/.[!.]* "$1"/..?*; do ! exists "$path" || return; done
+}
+
+is_untouched() {
+  local stem=$run/steps/$step/$point
+  [[ ! -e $stem.copies && ! -e $stem.bases && ! -e $stem.links && ! -L $1 ]] && is_bare "$1"
+}
+
+# make_folder FOLDER: sets `remarks`, and `is_modelled` if the folder is like the model.
+make_folder() {
+  local stamp=$turns/model.$host.$$
+  is_modelled=''
+  if ((${#points[@]} == 1)) || [[ -n $asking ]] || ! is_untouched "$1"; then
+    remarks=$(populate_point 2>&1)
+  elif follow_model "$1" 2>/dev/null; then
+    remarks=$model_remarks is_modelled=1
+  else
+    clear_ended
+    model=''
+    { echo >"$stamp"; } 2>/dev/null
+    remarks=$(populate_point 2>&1) || return
+    ! learn_model "$1" || model=$stamp model_expiry=$((SECONDS + 10)) model_remarks=$remarks is_modelled=1
+  fi
+}
+
+learn_model() {
+  local head link name path copied=$'\n' target
+  model_listing=() model_copies=() model_files=() model_links=() model_folders=() model_sources=("$run/shared")
+  while IFS= read -r -d '' head && IFS= read -r -d '' link; do
+    model_listing+=("$head" "$link") name=${head#* * * * }
+    [[ $name != . ]] || continue
+    name=${name#./}
+    [[ $name != *[/\\[:cntrl:]]* && ($head == f* || $link == /*) ]] && ((${#model_copies[@]} < 200)) || return
+    model_copies+=("$name") copied+=$name$'\n'
+    [[ $head != f* ]] || model_files+=("$name") model_sources+=("$run/shared/$name")
+  done <"$copies_listing"
+  for path in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+    name=${path##*/}
+    if ! exists "$path" || is_among "$name" "$copied"; then
+      continue
+    elif [[ -L $path ]]; then
+      shared_target "$name" && model_links+=("$target")
+    else
+      [[ -d $path ]] && is_bare "$path" || return
+      model_folders+=("$name") model_sources+=("$run/shared/$name")
+    fi
+  done
+}
+
+follow_model() {
+  local path folder=$1 targets=("${model_links[@]}") paths=()
+  [[ -n $model ]] && ((SECONDS < model_expiry)) || return
+  for path in "${model_sources[@]}"; do [[ $model -nt $path ]] || return; done
+  if [[ ! -d $1 ]]; then # The next points' too.
+    for path in "${points[@]:position:32}"; do paths+=("${1%/*}/$path"); done
+    mkdir -p -- "${paths[@]}" || return
+  fi
+  cd -- "$1" || return
+  ((${#model_folders[@]} == 0)) || mkdir -- "${model_folders[@]}" || return
+  link_targets || return
+  ((${#model_copies[@]})) || return 0
+  paths=()
+  for path in "${model_copies[@]}"; do paths+=("$run/shared/$path"); done
+  # Until the copies are whole, the listing starts with the `c` that relink_copies looks for.
+  printf '%s\0' "c${model_listing[0]#d}" "${model_listing[@]:1}" >"$copies_listing" &&
+    cp -pP -- "${paths[@]}" . && printf d 1<>"$copies_listing"
+}
+
+# In place of leave_folder, where more points may follow.
+leave_folder_soon() {
+  ((${#ended[@]} + ${#litter[@]})) || ended_since=$SECONDS
+  [[ -z ${HPCKIT_SETUP_FILE-} ]] || litter+=("$HPCKIT_SETUP_FILE")
+  if [[ -n $is_modelled && -e $copies_listing ]]; then ended+=("$point"); else leave_folder; fi
+  ((${#ended[@]} * ${#model_copies[@]} < 1000 && ${#litter[@]} < 1000)) || clear_ended
+  clear_ended_if_due
+}
+
+clear_ended_if_due() { ((SECONDS <= ended_since + 1)) || clear_ended; }
+
+clear_ended() {
+  ((${#ended[@]} + ${#litter[@]})) || return 0
+  (trap '' TERM && relink_ended)
+  ended=() litter=()
+}
+
+relink_ended() {
+  local name folder target targets=() point alike=("${ended[@]}") paths=()
+  cd "$run" || return
+  for name in "${model_copies[@]}"; do shared_target "$name" && targets+=("$target"); done
+  if paths_in_each "${model_copies[@]}"; then
+    read -r -d '' -a alike < <(list_paths "${paths[@]}" -prune 2>/dev/null | as_lines | like_shared "${#model_copies[@]}")
+  fi
+  # A copy that was renamed may have the size and time of the one that it replaced.
+  if paths_in_each "${model_files[@]}"; then
+    read -r -d '' -a alike < <(cksum "${paths[@]}" 2>/dev/null | like_shared "${#model_files[@]}")
+  fi
+  for point in "${ended[@]}"; do
+    folder=points/$step/$point
+    if [[ " ${alike[*]} " == *" $point "* ]] && link_targets; then
+      litter+=("steps/$step/$point.copies")
+    else
+      relink_copies "$run/steps/$step/$point.copies" deletions
+    fi
+  done
+  ((${#litter[@]} == 0)) || rm -f -- "${litter[@]}"
+}
+
+# paths_in_each NAME...: sets `paths`, in the shared folder and then in those of the points `alike`. Fails if there are none.
+paths_in_each() {
+  local folder name
+  (($# && ${#alike[@]})) || return
+  paths=()
+  for folder in shared "${alike[@]/#/points/$step/}"; do
+    for name; do paths+=("$folder/$name"); done
+  done
+}
+
+# like_shared COUNT: of lines from as_lines or cksum, prints the points for which COUNT say what the shared folder's do.
+like_shared() {
+  LC_ALL=C awk -F '\002' -v wanted="$1" 'NF == 1 { sub(/^[0-9]+ [0-9]+ /, "&\002") }
+    { last = split($2, part, "/"); fact = $1 "\002" part[last] }
+    part[1] == "shared" { shared[fact]; next }
+    fact in shared && ++count[part[3]] == wanted { print part[3] }'
+}
