@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 
 from hpckit.config import clusters, values
-from hpckit.errors import UnreachableError
-from hpckit.records import Record
-from hpckit.runs import index, polling
+from hpckit.runs import polling
 from hpckit.runs.planning import ClusterName, JobSource, Overrides
 from hpckit.runs.run import Run, look_up
 
@@ -48,24 +46,4 @@ def status(*, cluster: ClusterName = None, recent: int | None = RECENT) -> list[
     """
     profile = clusters.load(cluster) if cluster else None
     limit = None if recent is None else values.count(recent, "recent")
-
-    def shown() -> list[Record]:
-        ended = index.runs(cluster=profile, active=False, limit=limit)
-        return [*index.runs(cluster=profile, active=True), *ended]
-
-    records = shown()
-    changeable = polling.changeable(records, connected=bool(profile))
-    if profile:
-        try:
-            polled = polling.poll(profile, changeable, discover=True)
-            index.follow_profile(profile)
-            if len(polled) > len(changeable) or any(record.profile.address != profile.address for record in records):
-                records, polled = shown(), []
-        except UnreachableError as error:
-            if not records:
-                raise
-            polled = polling.last_known(records, error)
-    else:
-        polled = polling.poll_all(changeable)
-    latest = {record.id: record for record in (*records, *polled)}
-    return [Run(record) for record in sorted(latest.values(), key=lambda record: -record.created)]
+    return [Run(record) for record in polling.overview(profile, limit)]

@@ -146,6 +146,7 @@ class Record:
     exiting: frozenset[JobKey] = frozenset()
     # The ids of the jobs that the last poll found at work in its folder, and that aren't its own. None: it can't tell.
     other_jobs: tuple[str, ...] | None = None
+    awaited: frozenset[JobKey] = frozenset()  # The jobs that a wait is about, if not all.
 
     @property
     def profile(self) -> Profile:

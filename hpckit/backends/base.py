@@ -47,12 +47,22 @@ class SubmitRequest:
     yes: bool = False  # Don't ask before making something that costs money.
     allocation: Record | None = None  # The run that it is to start in, in place of the queue.
     lends_terminal: bool = False  # Its one job waits for a terminal, and runs on that.
+    is_followed: bool = False  # A wait follows at once, for which the backend may get ready meanwhile.
     # The backend calls this before it sends anything that could start a job, with the labels that it has added.
     record_intent: Callable[[Record], None] = lambda record: None
 
     @property
     def submission(self) -> Submission:
         return self.record.submissions[-1]
+
+
+class LogRead(NamedTuple):
+    """The arguments of `Backend.read_log`."""
+
+    job: Job
+    start: int
+    size: int
+    follows: bool = False  # It is one of many that each go on where the last has ended.
 
 
 class JobRejectedError(HpckitError):
@@ -138,6 +148,8 @@ class Backend(ABC):
     work_folder: Callable[[], WorkFolder] | None = None  # For `clean`, where no `shell` sees the runs' folders.
     login: Login | None = None  # Where the profile names no ssh host.
 
+    paces_itself = False  # A `waiting` poll costs the cluster next to nothing while nothing changes.
+
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
 
@@ -167,12 +179,16 @@ class Backend(ABC):
 
         One whose machine doesn't answer, while others do, is left out. With `known`, the cluster's runs whose ids
         aren't among those come too. An unresolved submission has lost its submitter: find it, or make it void.
-        `waiting` says that the call repeats about every second.
+        `waiting` says that the call repeats every second, or more often.
         """
 
     @abstractmethod
     def read_log(self, record: Record, job: Job, start: int, size: int) -> tuple[int, bytes]:
         """Up to `size` bytes of a job's log, and where they begin. A negative `start` counts from the end."""
+
+    def read_logs(self, record: Record, reads: Sequence[LogRead]) -> list[tuple[int, bytes]]:
+        """As `read_log` for each, and in one request where the backend can."""
+        return [self.read_log(record, each.job, each.start, each.size) for each in reads]
 
     def read_notes(self, record: Record, job: Job) -> str:
         """What the scheduler itself wrote about the job, such as why it ended it."""

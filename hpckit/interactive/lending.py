@@ -22,7 +22,7 @@ def run_on_terminal(ordered: ordering.RunOrder) -> Run:
         raise InputError("--pty needs a terminal for its input and output", "use --follow")
     if first.retries:
         feedback.warn("with --pty, a command that fails is not retried")
-    run = ordering.submit(ordered, yes=False, lends_terminal=True)
+    run = ordering.submit(ordered, yes=False, is_followed=True, lends_terminal=True)
     feedback.note(f"Submitted {run.name} to {run.cluster} as run {run.id} (in allocation {ordered.allocation.id}).")
     selection = selection_of(run)
     try:

@@ -16,7 +16,13 @@ from hpckit.schedulers.base import Scheduler
 from hpckit.states import State
 from hpckit.transports.shell_session import error_text
 
-_COPY_AGAIN = shell.Program(runtime.LOGIN, *runtime.RUN_FILES, "interactive/revisit.sh")
+_COPY_AGAIN = shell.Program(
+    runtime.LOGIN,
+    "transfer/listing.sh",
+    "runtime/files/staging.sh",
+    "runtime/files/copies.sh",
+    "interactive/revisit.sh",
+)
 _LONGEST_SECONDS = 4 * 3600  # Of the run's own limit, for a shell.
 _OF_PIPELINES = ("steps", "needs", "needs_end")
 

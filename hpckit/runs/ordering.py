@@ -39,8 +39,16 @@ def order(
     return RunOrder(plan, [finding.awaited(reference, plan.profile) for reference in references], held, labels)
 
 
-def submit(ordered: RunOrder, *, yes: bool, lends_terminal: bool = False) -> Run:
+def submit(ordered: RunOrder, *, yes: bool, is_followed: bool = False, lends_terminal: bool = False) -> Run:
     plan, after, held, labels = ordered
     return Run(
-        submitting.start(plan, after=after, labels=labels, yes=yes, allocation=held, lends_terminal=lends_terminal)
+        submitting.start(
+            plan,
+            after=after,
+            labels=labels,
+            yes=yes,
+            allocation=held,
+            lends_terminal=lends_terminal,
+            is_followed=is_followed,
+        )
     )

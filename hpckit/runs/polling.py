@@ -71,17 +71,42 @@ def poll(profile: Profile, records: Sequence[Record], *, discover: bool = False,
     return list((latest | answers).values())
 
 
-def poll_all(records: Sequence[Record]) -> list[Record]:
+def poll_all(records: Sequence[Record], *, waiting: bool = False) -> list[Record]:
     """Poll runs wherever they are. Those on a cluster that doesn't answer keep their last known states."""
 
     def poll_group(group: list[Record]) -> list[Record]:
         try:
-            return poll(max(group, key=lambda record: record.created).profile, group)
+            return poll(max(group, key=lambda record: record.created).profile, group, waiting=waiting)
         except HpckitError as error:
             # How a run ended stays true, so its cluster's outage fails no command.
             return [each if _is_undecided(each) else replace(each, stale=False) for each in last_known(group, error)]
 
     return [record for group in threads.fan_out(poll_group, by_machine(records)) for record in group]
+
+
+def overview(profile: Profile | None, limit: int | None, *, waiting: bool = False) -> list[Record]:
+    """As `hpckit.status`."""
+
+    def shown() -> list[Record]:
+        ended = index.runs(cluster=profile, active=False, limit=limit)
+        return [*index.runs(cluster=profile, active=True), *ended]
+
+    records = shown()
+    asked = changeable(records, connected=bool(profile))
+    if profile:
+        try:
+            polled = poll(profile, asked, discover=True, waiting=waiting)
+            index.follow_profile(profile)
+            if len(polled) > len(asked) or any(record.profile.address != profile.address for record in records):
+                records, polled = shown(), []
+        except UnreachableError as error:
+            if not records:
+                raise
+            polled = last_known(records, error)
+    else:
+        polled = poll_all(asked, waiting=waiting)
+    latest = {record.id: record for record in (*records, *polled)}
+    return sorted(latest.values(), key=lambda record: -record.created)
 
 
 def notice_requeues(cluster: Profile | None) -> None:
@@ -90,10 +115,10 @@ def notice_requeues(cluster: Profile | None) -> None:
     poll_all([record for record in ended if _may_be_requeued(record, _RESUME_SECONDS)])
 
 
-def poll_if_possible(record: Record, *, quietly: bool = False) -> Record:
+def poll_if_possible(record: Record, *, quietly: bool = False, waiting: bool = False) -> Record:
     """`quietly` is for a command that will poll again, and then tell of any trouble."""
     try:
-        return poll(record.profile, [record])[0]
+        return poll(record.profile, [record], waiting=waiting)[0]
     except HpckitError as error:
         if isinstance(error, UnreachableError) or not registry.find(record.profile.scheduler):
             return record if quietly else last_known([record], error)[0]

@@ -12,11 +12,11 @@ from hpckit.records import Record
 from hpckit.runs import polling
 from hpckit.transfer import cache
 
-_SEARCH_INTERVAL_SECONDS = 60
+_SEARCH_INTERVAL_SECONDS, _LONGEST_GAP_SECONDS = 60, 600
 
 
 def warn_of_writes(records: Sequence[Record]) -> None:
-    """The cluster is searched once after a sweep has ended. Until it has found any, also once a minute before that."""
+    """The cluster is searched once after a sweep has ended, and every few minutes before, until it has found any."""
     swept = [record for record in records if _shares_folders(record)]
     for group in polling.by_machine(filter(_is_due, swept)):
         with suppress(HpckitError):  # The next `status` searches again.
@@ -64,7 +64,8 @@ def _is_due(record: Record) -> bool:
     last = cache.load(_cache_file(record))
     if record.stale or last.get("stage") != _stage(record):
         return not record.stale
-    return record.active and not last["names"] and time.time() - last["time"] > _SEARCH_INTERVAL_SECONDS
+    gap = max(_SEARCH_INTERVAL_SECONDS, min((time.time() - record.submissions[-1].created) / 4, _LONGEST_GAP_SECONDS))
+    return record.active and not last["names"] and time.time() - last["time"] > gap
 
 
 def _stage(record: Record) -> str:

@@ -32,6 +32,7 @@ def start(
     yes: bool = False,
     allocation: Record | None = None,
     lends_terminal: bool = False,
+    is_followed: bool = False,
 ) -> Record:
     """Submit a new run. With `earlier_code`, its code is that submission's and not this machine's."""
     plan, secrets = prepare(plan, plan.steps)
@@ -47,7 +48,7 @@ def start(
     record = Record(new_id(), plan.name, time.time(), list(map(describe, plan.steps)), node=node, labels=labels or {})
     record = replace(record, frozen_profile=clusters.freeze(plan.profile), jobs=record.fresh_jobs())
     request = SubmitRequest(record, plan, code, secrets, awaited, yes=yes, allocation=allocation)
-    return send(replace(request, lends_terminal=lends_terminal), record.jobs)
+    return send(replace(request, lends_terminal=lends_terminal, is_followed=is_followed), record.jobs)
 
 
 def likely_node(plan: Plan, after: Sequence[Record]) -> str | None:

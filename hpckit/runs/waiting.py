@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from hpckit import backends, feedback, threads
 from hpckit.errors import UnreachableError
@@ -13,7 +14,7 @@ from hpckit.runs import polling
 from hpckit.runs.selection import Selection
 from hpckit.states import State
 
-_PAUSE = 0.5
+_PAUSE, _LEAST_PAUSE = 0.5, 0.02
 _UNKNOWN_SECONDS = 10  # NFS may show a verdict late.
 _OUTAGE_SECONDS = 15 * 60
 _FIRST_POLL_SECONDS = 3  # So that a timeout of 0 still finds a run over.
@@ -34,9 +35,12 @@ def watch(
     """
     last_answer, last_certain, lost, over = None, time.monotonic(), False, False
     summaries: dict[Selection, str] = {}
-    asked = selections
+    asked, start = selections, time.monotonic()
+    is_paced = all(backends.connect(each.record.profile).paces_itself for each in selections)
     limit = max(deadline, time.monotonic() + _FIRST_POLL_SECONDS)
     while (began := time.monotonic()) < limit:
+        work = time.process_time()
+        _note_awaited(asked, only)
         try:
             if not _poll(asked, limit, waiting=not over):
                 return
@@ -58,14 +62,31 @@ def watch(
                 summaries[each] = summary
                 feedback.note(f"{each.record.id} {summary}")
         asked = tuple(dict.fromkeys(active + unknown)) or asked
+        work = time.process_time() - work
         yield
         last_certain = last_answer if active else last_certain
         quiet = last_answer - last_certain
         over = not active and (not unknown or quiet > _UNKNOWN_SECONDS)
         if over and not unfinished():
             return
-        # A large run takes the login node longer to report on, and so is asked less often.
-        _sleep(_PAUSE if first else max(_PAUSE, 4 * cost, quiet / 2 if over else 0), deadline)
+        if is_paced and not over:  # A short job's end is seen at once, and a large run leaves this machine time.
+            _sleep(
+                max(min((last_answer - start) / 10, _PAUSE), _LEAST_PAUSE, 0 if first else min(2 * work, 5)), deadline
+            )
+        else:  # A large run takes longer to report on, and so is asked less often.
+            _sleep(_PAUSE if first else max(_PAUSE, 4 * cost, quiet / 2 if over else 0), deadline)
+
+
+def _note_awaited(selections: Sequence[Selection], only: JobKey | None) -> None:
+    """Tells the backend which jobs of a large run to keep an eye on."""
+    keys: dict[str, set[JobKey]] = {}
+    whole = {each.record.id for each in selections if each.step is None and not only}
+    for each in selections:
+        own = () if each.record.id in whole else (job.key for job in each.jobs if only in (None, job.key))
+        keys.setdefault(each.record.id, set()).update(own)
+    for each in selections:
+        if keys[each.record.id] != each.record.awaited:
+            each.record = replace(each.record, awaited=frozenset(keys[each.record.id]))
 
 
 def _sleep(seconds: float, deadline: float) -> None:

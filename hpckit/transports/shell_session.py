@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 
 from hpckit import shell
-from hpckit.errors import UnreachableError
+from hpckit.errors import HpckitError, UnreachableError
 from hpckit.transports import Process, Reply, Transport
 from hpckit.transports.framing import encode
 
@@ -22,21 +22,26 @@ class ShellSession:
         self._process: Process | None = None
         self._lock = threading.RLock()
 
-    def ask(self, script: str, *, public_until: bytes = b"") -> Reply:
-        """Run a script that does no harm if it runs twice.
+    def open(self) -> None:
+        """Start the shell ahead of the first request, which reports any trouble."""
+        with self._lock, suppress(HpckitError):
+            self._process = self._process or self._transport.start(self._script)
+
+    def ask(self, script: str, *, public_until: bytes = b"", inline: bool = False) -> Reply:
+        """Run a script that does no harm if it runs twice. shell_session.sh says what `inline` means.
 
         The debug log shows no output from `public_until` on, and so by default none at all.
         """
         with self._lock:
             if self._process:
                 with suppress(UnreachableError):  # The stream may have died long ago.
-                    return self.ask_once(script, public_until=public_until)
-            return self.ask_once(script, public_until=public_until)
+                    return self.ask_once(script, public_until=public_until, inline=inline)
+            return self.ask_once(script, public_until=public_until, inline=inline)
 
-    def ask_once(self, script: str, *, public_until: bytes = b"") -> Reply:
+    def ask_once(self, script: str, *, public_until: bytes = b"", inline: bool = False) -> Reply:
         with self._lock:
             try:
-                process = self._send(script)
+                process = self._send(script, b"inline" * inline)
                 log = process.log and process.log.part(script)
                 reply = self._receive(process)
             except BaseException:  # Half a reply would be taken for the next one.

@@ -3,7 +3,7 @@ import os
 import pty
 import re
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 from unittest import mock
 
@@ -12,9 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpckit import backends
+from hpckit.backends.base import Backend
 from hpckit.errors import UnreachableError
 from hpckit.records import Job
-from hpckit.runs import log_lines, logs
+from hpckit.runs import log_lines, log_starts, logs
 from hpckit.runs.logs import Piece
 from hpckit.runs.selection import Selection
 from hpckit.states import State
@@ -27,6 +28,8 @@ pieces_in_order = st.lists(st.tuples(st.sampled_from("01"), chunks), max_size=8)
 class StoredLog:
     """A finished job's log, behind `Backend.read_log`."""
 
+    machines, paces_itself, read_logs = None, False, Backend.read_logs
+
     def __init__(self, data):
         self.data, self.sent = data, 0
 
@@ -37,12 +40,18 @@ class StoredLog:
 
     def read(self, *, tail=None, past=None, follow=False):
         record = SimpleNamespace(
-            adopted=False, id="run", profile=None, submit_resolved=True, part_name=lambda job: job.step
+            adopted=False, awaited=set(), id="run", profile=None, submit_resolved=True, part_name=lambda job: job.step
         )
         record.jobs = [Job(step="main", state=State.COMPLETED, attempt=2)]
         with mock.patch.object(backends, "connect", return_value=self), mock.patch.object(Selection, "refresh"):
             pieces = logs.read(Selection(record), follow=follow, tail=tail, past=past or {})
             return b"".join(piece.data for piece in pieces)
+
+
+@contextmanager
+def small_reads(size):
+    with mock.patch.object(logs, "_FIRST_READ", size), mock.patch.object(log_starts, "_LEAST_STEP", size):
+        yield
 
 
 def joined(pieces_in_order, *, for_screen):
@@ -82,13 +91,13 @@ def test_a_progress_bar_among_several_jobs_moves_before_its_line_ends():
 def test_tail_counts_lines_wherever_a_read_ends(lines, data):
     whole = "".join(map("".join, lines)).encode() + data.draw(st.sampled_from([b"", b"open"]))
     count = data.draw(st.integers(0, len(lines) + 2))
-    with mock.patch.object(logs, "_FIRST_READ", data.draw(st.integers(1, 5))):
+    with small_reads(data.draw(st.integers(1, 5))):
         assert StoredLog(whole).read(tail=count) == b"".join(io.BytesIO(whole).readlines()[-count:] if count else [])
 
 
 @given(chunks, chunks, st.integers(1, 9))
 def test_a_later_attempt_is_found_wherever_a_read_ends(old, new, first_read):
-    with mock.patch.object(logs, "_FIRST_READ", first_read):
+    with small_reads(first_read):
         assert StoredLog(old + b"hpckit: attempt 2\n" + new).read(past={("main", 0): 1}) == new
 
 
@@ -101,7 +110,7 @@ def test_the_tail_of_a_huge_progress_bar_stays_on_the_cluster():
 @given(st.lists(st.sampled_from([b"a\r", b"bb\r", b"c\r\n"]), max_size=3), st.integers(1, 5))
 def test_redraws_are_counted_wherever_a_read_ends(end, first_read):
     whole = b"".join([b"x\r"] * 200_000 + end)
-    with mock.patch.object(logs, "_FIRST_READ", first_read):
+    with small_reads(first_read):
         assert StoredLog(whole).read(tail=5) == b"".join([b"x\r"] * (5 - len(end)) + end)
 
 

@@ -24,6 +24,7 @@ def run():
 
 def test_wait_keeps_its_timeout_while_the_cluster_refuses(run, monkeypatch):
     clock = SimpleNamespace(now=0)
+    clock.process_time = lambda: 0
     clock.monotonic, clock.sleep = lambda: clock.now, lambda seconds: setattr(clock, "now", clock.now + seconds)
 
     def poll(profile, records, **_):

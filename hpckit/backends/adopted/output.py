@@ -1,14 +1,17 @@
 """Reads an adopted job's own output files, unless it is plain that they hold something else by now."""
 
+import os
 import posixpath
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from hpckit import feedback, shell
 from hpckit.backends.adopted.facts import AdoptedFacts
+from hpckit.backends.base import LogRead
+from hpckit.backends.status import pacing
 from hpckit.errors import HpckitError
 from hpckit.formatting import roughly, show_name
 from hpckit.records import Job, Record
@@ -41,6 +44,7 @@ class JobOutput:
         """`interval`: the seconds between two looks at output that the scheduler holds."""
         self._adoption, self._scheduler, self._ask, self._interval = adoption, scheduler, ask, interval
         self._peeks: dict[tuple[str, str], tuple[float, int]] = {}  # When each stream was seen, and its size.
+        self._first_peek = 0.0
         self._warned: set[tuple[str, str]] = set()
         self._facts: tuple[Record, AdoptedFacts] | None = None  # A wide array's are too long to read for each job.
 
@@ -75,27 +79,48 @@ class JobOutput:
 
     def read(self, record: Record, job: Job, start: int, size: int, stream: str = OUT) -> tuple[int, bytes]:
         """As `Backend.read_log`. A file that has been begun again is read from its start."""
-        facts = self._facts_of(record)
-        target = self._scheduler.cancel_target(facts.job_id, "", job.point)
-        nothing, what = (max(start, 0), b""), f"job {protocol.job_number(target)}"
-        if self._adoption.spools_output and job.state.active:
-            return self._peek(target, stream, start, size) if job.state is State.RUNNING else nothing
-        if not (file := self.files(record, job).get(stream)):
-            unknown = f"the scheduler no longer knows where the output of {what} went; look in {record.dir}"
-            self._warn(record, "none", unknown if facts.output is None else f"{what} has no output file")
-            return nothing
-        path, shown = file.path.replace(ANY, "?"), file.shown
-        reply = self._ask(shell.join(["read_output", target, path, file.glob, str(start), str(size)]))
+        return self.read_many(record, [LogRead(job, start, size)], stream)[0]
+
+    def read_many(self, record: Record, reads: Sequence[LogRead], stream: str) -> list[tuple[int, bytes]]:
+        """As `Backend.read_logs`. Only what the scheduler still holds takes a request for each."""
+        facts, mark = self._facts_of(record), os.urandom(8).hex()
+        found = [(max(each.start, 0), b"") for each in reads]
+        files: dict[int, OutputFile] = {}
+        calls = []
+        for number, (job, start, size, _) in enumerate(reads):
+            target = self._scheduler.cancel_target(facts.job_id, "", job.point)
+            if self._adoption.spools_output and job.state.active:
+                found[number] = self._peek(target, stream, start, size) if job.state is State.RUNNING else found[number]
+            elif file := self.files(record, job).get(stream):
+                call = shell.join(
+                    ["read_output", target, file.path.replace(ANY, "?"), file.glob, str(start), str(size)]
+                )
+                files[number] = file
+                calls.append(f"printf {mark}; {call} || exit")
+            else:
+                what = self._named(record, job)
+                unknown = f"the scheduler no longer knows where the output of {what} went; look in {record.dir}"
+                self._warn(record, "none", unknown if facts.output is None else f"{what} has no output file")
+        replies = self._ask("\n".join(calls)).split(mark.encode())[1:] if calls else []
+        for (number, file), reply in zip(files.items(), replies, strict=True):
+            found[number] = self._piece(record, reads[number].job, stream, file, reply) or found[number]
+        return found
+
+    def _named(self, record: Record, job: Job) -> str:
+        return f"job {protocol.job_number(self._scheduler.cancel_target(self._facts_of(record).job_id, '', job.point))}"
+
+    def _piece(self, record: Record, job: Job, stream: str, file: OutputFile, reply: bytes) -> tuple[int, bytes] | None:
+        facts, shown, what = self._facts_of(record), file.shown, self._named(record, job)
         if not reply:
             if not job.state.active or time.time() > (job.started or time.time()) + _APPEAR_SECONDS:
                 guess = f"the scheduler no longer knows where the output of {what} went, and there is no {shown}"
                 lost = f"{shown}, an output file of {what}, isn't there or can't be read"
                 self._warn(record, f"missing {stream}", guess if facts.guessed else lost)
-            return nothing
+            return None
         head, _, data = reply.partition(b"\n")
         begin, _, changed = head.decode().split(" ")
         if changed.isdecimal() and not self._may_be_own(record, job, stream, file, int(changed) + facts.skew):
-            return nothing
+            return None
         return int(begin), data
 
     def _facts_of(self, record: Record) -> AdoptedFacts:
@@ -135,7 +160,10 @@ class JobOutput:
 
     def _peek(self, target: str, stream: str, start: int, size: int) -> tuple[int, bytes]:
         seen, known_size = self._peeks.get((target, stream), (0, None))
-        pause = self._interval * max(1, len(self._peeks) / _PEEKS_PER_INTERVAL)
+        self._first_peek = self._first_peek or time.monotonic()
+        pause = pacing.query_gap(time.monotonic() - self._first_peek, self._interval) * max(
+            1, len(self._peeks) / _PEEKS_PER_INTERVAL
+        )
         if start == known_size and time.monotonic() < seen + pause:
             return start, b""
         try:

@@ -10,6 +10,7 @@ from hpckit.backends.adopted import FUNCTIONS, states
 from hpckit.backends.adopted.facts import AdoptedFacts
 from hpckit.backends.adopted.output import JobOutput
 from hpckit.backends.host.host import Host
+from hpckit.backends.status import pacing
 from hpckit.config.profile import Profile
 from hpckit.errors import HpckitError
 from hpckit.records import Job, Record
@@ -52,6 +53,7 @@ class AdoptedJobs:
         self._interval = profile.poll_interval.seconds if profile.poll_interval else 0
         self.output = JobOutput(self.adoption, scheduler, host.ask, self._interval or scheduler.watch_interval)
         self._answers: dict[str, tuple[float, Description]] = {}  # By id, with when the scheduler gave it.
+        self._waits: dict[str, float] = {}  # By id, when a wait for it began.
         self._cancelled: dict[str, set[int | None]] = defaultdict(set)
         self._query_error = ""
 
@@ -65,8 +67,11 @@ class AdoptedJobs:
 
     def poll(self, records: Sequence[Record], *, waiting: bool) -> list[Record]:
         """As `Backend.poll`. Only the scheduler knows of these jobs, so while it is silent they are left out."""
-        max_age = self._interval or (self._scheduler.watch_interval if waiting else 0)
         ids = [AdoptedFacts.of(record).job_id for record in records]
+        max_age = self._interval
+        if waiting:
+            began = max(self._waits.setdefault(job_id, time.monotonic()) for job_id in ids)
+            max_age = pacing.query_gap(time.monotonic() - began, self._interval or self._scheduler.watch_interval)
         oldest = time.monotonic() - max(max_age, _LEAST_SECONDS)
         if any(job_id not in self._answers or self._answers[job_id][0] <= oldest for job_id in ids):
             # The deepest question serves all records of one id.

@@ -1,13 +1,14 @@
 """A scheduler behind a transport: Slurm, LSF or `direct`, over SSH or on this machine."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from hpckit import feedback, schedulers, shell, transports
-from hpckit.backends.base import Backend, ShellAccess, SubmitRequest, require_own
+from hpckit import feedback, schedulers, shell, threads, transports
+from hpckit.backends.base import Backend, LogRead, ShellAccess, SubmitRequest, require_own
 from hpckit.backends.host.host import Host
-from hpckit.backends.status import report
+from hpckit.backends.status import log_reads, report
 from hpckit.config.profile import Profile
 from hpckit.gpus import Gpus
 from hpckit.plan.steps import Plan
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class HostBackend(Backend):
+    paces_itself = True
+
     def __init__(self, profile: Profile, transport: Transport | None = None) -> None:
         super().__init__(profile)
         scheduler = schedulers.dialect(profile.scheduler)
@@ -67,7 +70,12 @@ class HostBackend(Backend):
     def submit(self, request: SubmitRequest) -> Record:
         from hpckit.backends.host import submit  # It brings Jinja, which tracking has no need of.
 
-        return submit.submit(request, self, self.scheduler)
+        def record_intent(record: Record) -> None:
+            threads.start(self._host(record).session.open)  # By now the connection stands.
+            request.record_intent(record)
+
+        asked = replace(request, record_intent=record_intent) if request.is_followed else request
+        return submit.submit(asked, self, self.scheduler)
 
     def poll(
         self, records: Sequence[Record], *, known: Collection[str] | None = None, waiting: bool = False
@@ -79,14 +87,19 @@ class HostBackend(Backend):
     def read_log(self, record: Record, job: Job, start: int, size: int) -> tuple[int, bytes]:
         if record.adopted and self.adopted:
             return self.adopted.output.read(record, job, start, size)
-        step, point = job.key
-        reply = self._host(record).ask(f'read_log "$workdir"/runs/{record.id}/steps/{step}/{point}.log {start} {size}')
-        head, _, data = reply.partition(b"\n")
-        position, _, missing = head.partition(b" ")
-        if missing and job.started and not job.state.active and record.id not in self._lost_logs:
+        return self.read_logs(record, [LogRead(job, start, size)])[0]
+
+    def read_logs(self, record: Record, reads: Sequence[LogRead]) -> list[tuple[int, bytes]]:
+        host = self._host(record)
+        pieces = log_reads.read(record.id, reads, host.ask, host.ask_inline)
+        lost = (
+            piece.is_missing and r.job.started and not r.job.state.active
+            for r, piece in zip(reads, pieces, strict=True)
+        )
+        if record.id not in self._lost_logs and any(lost):
             self._lost_logs.add(record.id)
             feedback.warn(f"a log of run {record.id} is missing: the folder was purged, or the disk was full")
-        return int(position), data
+        return [(piece.start, piece.data) for piece in pieces]
 
     def read_notes(self, record: Record, job: Job) -> str:
         if record.adopted or not (slot := record.array_slots().get(job.key)):

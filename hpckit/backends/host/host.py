@@ -1,6 +1,7 @@
 """Asks one machine that takes jobs about its runs and its GPUs, over one shell session."""
 
 import json
+import math
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -9,7 +10,7 @@ from dataclasses import replace
 from hpckit import feedback, shell
 from hpckit.backends import adopted
 from hpckit.backends.host import other_jobs
-from hpckit.backends.status import allocations, reconcile, report
+from hpckit.backends.status import allocations, pacing, reconcile, report
 from hpckit.config import clusters
 from hpckit.config.profile import Profile
 from hpckit.errors import HpckitError
@@ -35,6 +36,8 @@ class Host:
         setup = f"set_workdir {shell.path(profile.workdir)}\n"
         library = _ADOPTING_LIBRARY if "adoption" in scheduler.entry.parts else _LIBRARY
         self.session = ShellSession(self.transport, library.text(scheduler.shell_file) + setup)
+        least = profile.poll_interval.seconds if profile.poll_interval else 0
+        self._pacer = pacing.Pacer(self.ask_inline, scheduler.watch_interval, least)
         self._query_error = ""
         self._unkept: dict[tuple[str, ...], tuple[float, int, str]] = {}  # By the runs that were asked about.
 
@@ -45,27 +48,39 @@ class Host:
             raise HpckitError(f"{self.profile.name}: {error_text(reply)}")
         return reply.stdout
 
+    def ask_inline(self, request: str) -> bytes:
+        """As `ask`, for the functions that run in the session's own shell."""
+        reply = self.session.ask(f"{request}\n:", inline=True)
+        if reply.status:
+            raise HpckitError(f"{self.profile.name}: {error_text(reply)}")
+        return reply.stdout
+
     def query(self, request: str) -> str:
         """As `ask`, for an answer that the debug log may show. A report's notes are lines of the jobs' logs."""
         return self.ask(request, public_until=b"@@notes").decode(errors="replace")
 
     def poll(self, records: Sequence[Record], known: Collection[str] | None, waiting: bool) -> list[Record]:
         """As `Backend.poll`."""
-        status = self._report(records, waiting, list_all=known is not None)
+        if waiting and (unchanged := self._pacer.unchanged(records)) is not None:
+            return unchanged
+        began, interval = time.monotonic(), self.profile.poll_interval
+        max_age = self._pacer.max_age(records) if waiting else interval.seconds if interval else 0
+        status = self._report(records, max_age, list_all=known is not None)
         # Rarely, another machine has submitted or resumed something. Only that costs more round trips.
         unknown = [] if known is None else [run for run in status.listed if run not in known and run.isalnum()]
         behind = [record for record in records if _is_behind(record, status)]
         stored = {record.id: record for record in self._read_records(unknown, behind)} if unknown or behind else {}
         records = [reconcile.catch_up(each, stored[each.id]) if each.id in stored else each for each in records]
         if set(allocations.run_ids(records)) - set(status.asked_about):  # A resume has gone into an allocation.
-            status = self._report(records, waiting, list_all=False)
+            status = self._report(records, max_age, list_all=False)
         polled = [self._updated(record, status) for record in records]
         repeats = waiting and all(old.active == new.active for old, new in zip(records, polled, strict=True))
-        polled = other_jobs.added(polled, self, status, status.queue_reply, repeats=repeats)
+        polled = other_jobs.added(polled, self, status, status.queue_reply, max_age=max_age if repeats else 0)
+        self._pacer.note(polled, status, time.monotonic() - began) if waiting else self._pacer.forget(polled)
         if discovered := [stored[run] for run in unknown if run in stored]:
-            status = self._report(discovered, waiting, list_all=False)
+            status = self._report(discovered, max_age, list_all=False)
             new = [self._updated(record, status) for record in discovered if status.receipts.get(record.id)]
-            polled += other_jobs.added(new, self, status, status.queue_reply, repeats=False)
+            polled += other_jobs.added(new, self, status, status.queue_reply, max_age=0)
         return polled
 
     def free_gpus(self) -> list[Gpus]:
@@ -81,20 +96,18 @@ class Host:
         self.session.close()
         self.transport.close()
 
-    def _report(self, records: Sequence[Record], waiting: bool, *, list_all: bool) -> report.StatusReport:
-        interval = self.profile.poll_interval
-        max_age = interval.seconds if interval else self.scheduler.watch_interval if waiting else 0
+    def _report(self, records: Sequence[Record], max_age: int, *, list_all: bool) -> report.StatusReport:
         lines = [f"resolve_submit {run.id} {run.submissions[-1].number}" for run in records if not run.submit_resolved]
         lines += ["list_runs"] if list_all else []
         runs = tuple(dict.fromkeys([*(record.id for record in records), *allocations.run_ids(records)]))
-        expiry, asked, answer = self._unkept.get(runs, (0, 0, ""))
-        remembered = bool(max_age) and time.monotonic() < expiry
+        since, asked, answer = self._unkept.get(runs, (-math.inf, 0, ""))
+        remembered = time.monotonic() < since + max_age
         lines.append(report.request(runs, None if remembered else max_age, self.scheduler.kill_messages))
         status, queue = report.parse(self.query("\n".join(lines)), self.scheduler.kill_messages)
         if remembered:
             status.asked, queue = asked, answer
         elif status.unkept:  # A full disk is no reason to ask twice a second.
-            self._unkept[runs] = time.monotonic() + max_age, status.asked, queue
+            self._unkept[runs] = time.monotonic(), status.asked, queue
         status.queue_reply, status.asked_about = queue, runs
         try:
             status.queue = self.scheduler.parse_queue(queue) if records else status.queue

@@ -36,10 +36,10 @@ def ask_workdirs(transport: Transport, profile: Profile, records: Sequence[Recor
     return workdirs and _untagged(workdirs)
 
 
-def added(records: Sequence[Record], host: Host, status: StatusReport, reply: str, *, repeats: bool) -> list[Record]:
+def added(records: Sequence[Record], host: Host, status: StatusReport, reply: str, *, max_age: int) -> list[Record]:
     """The polled records with their `other_jobs`. The scheduler is asked again only if its `reply` won't do.
 
-    `repeats`: a wait goes on, and none of the runs has just ended.
+    `max_age`: the seconds that such an answer may be old, where the profile is silent.
     """
     if "workdirs" not in host.scheduler.entry.parts:
         return [replace(record, other_jobs=()) for record in records]
@@ -54,7 +54,7 @@ def added(records: Sequence[Record], host: Host, status: StatusReport, reply: st
     over = [record for record in records if not record.active]
     if not status.queue.query_error and any(map(is_open, over)):
         interval = host.profile.poll_interval
-        max_age = interval.seconds if interval else host.scheduler.watch_interval if repeats else 0
+        max_age = max(interval.seconds if interval else 0, max_age)
         query = part.query(_job_ids(over))
         answer = host.query(f"list_workdirs() {{\n{query}\n}}\nkept workdirs {max_age} list_workdirs")
         when, _, reply = answer.partition("\n")

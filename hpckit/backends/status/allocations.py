@@ -15,6 +15,11 @@ def run_ids(records: Sequence[Record]) -> list[str]:
     return list(dict.fromkeys(tag.partition("/")[0] for tag in _tags(records)))
 
 
+def path(run: str) -> str:
+    """Of an allocation's verdicts, as a report has it."""
+    return f"{run}/steps/{ONLY_STEP}/0"
+
+
 def add_rows(records: Sequence[Record], report: StatusReport, grace: int) -> None:
     holders = {tag: _holder(tag, report, grace) for tag in _tags(records)}
     for record in records if holders else ():

@@ -13,7 +13,12 @@ from hpckit.schedulers.base import QueueSnapshot
 from hpckit.states import State
 
 LIBRARY = shell.Program(
-    runtime.LOGIN, "transfer/listing.sh", "backends/status/script_notes.sh", "backends/status/report.sh"
+    runtime.LOGIN,
+    "transfer/listing.sh",
+    "backends/status/script_notes.sh",
+    "backends/status/report.sh",
+    "backends/status/glance.sh",
+    "backends/status/log_reads.sh",
 )
 
 

@@ -140,17 +140,6 @@ print_records() {
   { in_runs run.json && in_runs 'submissions/*/submission.json'; } | lines_of || :
 }
 
-# read_log FILE START SIZE: where the piece begins, and the piece. A negative START counts from the end.
-read_log() {
-  check_arguments "$# == 3"
-  local start=$2 size missing='' run=${1%/steps/*}
-  is_present "$run" || refuse 1 "the run's folder is gone: $run"
-  size=$(wc -c 2>/dev/null <"$1") || size=0 missing=' missing'
-  ((start >= 0)) || start=$((size + start > 0 ? size + start : 0))
-  echo "$start$missing"
-  ((size <= start)) || tail -c "+$((start + 1))" "$1" | head -c "$3"
-}
-
 # read_metrics RUN
 read_metrics() {
   check_arguments "$# == 1"

@@ -4,11 +4,13 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from typing import NoReturn
 
-import hpckit
+from hpckit import backends, registry
 from hpckit.api import RECENT
 from hpckit.cli import options, terminal
 from hpckit.config import clusters
+from hpckit.config.profile import Profile
 from hpckit.errors import HpckitError, InputError, UnreachableError
 from hpckit.formatting import roughly
 from hpckit.records import Job, Record
@@ -34,22 +36,55 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     if ((args.account or args.partition) and not args.queue) or (args.queue and args.run):
         raise InputError("--account and --partition go with --queue, which takes no run", "see hpckit status --help")
+    if args.queue:
+        return _watch_queue(args) if args.watch else _show_queue(args)
+    return _watch_runs(args) if args.watch else _show_runs(_runs(args), args)
+
+
+def _watch_runs(args: Namespace) -> NoReturn:
+    """It looks every second where that costs nothing, and draws when something has changed, or the ages have."""
+    shown, due, named = None, 0.0, None
     while True:
-        status = _show_queue(args) if args.queue else _show_runs(args)
-        if not args.watch:
-            return status
+        work = time.process_time()
+        runs = _runs(args, named)
+        named = runs[0] if args.run else None
+        if (states := [(each.id, each.jobs) for each in runs]) != shown or time.monotonic() >= due:
+            _show_runs(runs, args)
+            sys.stdout.flush()
+            shown, due = states, time.monotonic() + _WATCH_SECONDS
+        records = [selection_of(each).record for each in runs if each.state.active]
+        is_paced = all(not record.stale and _paces_itself(record.profile) for record in records)
+        time.sleep(max(1 if is_paced and records else _WATCH_SECONDS, 2 * (time.process_time() - work)))
+
+
+def _paces_itself(profile: Profile) -> bool:
+    return bool(registry.find(profile.scheduler)) and backends.connect(profile).paces_itself
+
+
+def _watch_queue(args: Namespace) -> NoReturn:
+    from hpckit.backends.status import pacing
+
+    began, least = time.monotonic(), clusters.load_for(args.cluster).poll_interval
+    while True:
+        _show_queue(args)
         sys.stdout.flush()
-        least = clusters.load_for(args.cluster).poll_interval if args.queue else None
-        time.sleep(max(_WATCH_SECONDS, least.seconds if least else 0))
+        time.sleep(pacing.query_gap(time.monotonic() - began, max(_WATCH_SECONDS, least.seconds if least else 0)))
 
 
-def _show_runs(args: Namespace) -> int:
-    if args.cluster or not args.run:  # With a run, this finds it if another machine submitted it.
-        runs = hpckit.status(cluster=args.cluster, recent=None if args.all else RECENT)
+def _runs(args: Namespace, named: Run | None = None) -> list[Run]:
+    """`named`: the one that RUN has been found to mean."""
+    runs: list[Run] = []
+    if not named and (args.cluster or not args.run):  # With a run, this finds it if another machine submitted it.
+        profile = clusters.load(args.cluster) if args.cluster else None
+        runs = list(map(Run, polling.overview(profile, None if args.all else RECENT, waiting=args.watch)))
     if args.run:
-        runs = [look_up(args.run, cluster=args.cluster)]
+        runs = [look_up(args.run, cluster=args.cluster) if not (named and named.state.active) else named]
         selection = selection_of(runs[0])
-        selection.record = polling.poll_if_possible(selection.record)
+        selection.record = polling.poll_if_possible(selection.record, waiting=args.watch)
+    return runs
+
+
+def _show_runs(runs: Sequence[Run], args: Namespace) -> int:
     if args.watch:
         terminal.clear()
     if args.json:
@@ -108,7 +143,6 @@ def _ago(moment: float) -> str:
 
 
 def _show_queue(args: Namespace) -> int:
-    from hpckit import backends
     from hpckit.schedulers.accounting import Queued
 
     profile = clusters.load_for(args.cluster)

@@ -44,7 +44,7 @@ def submit(job: planning.JobSource, arguments: Sequence[str], args: Namespace) -
     if args.dry_run:
         return _dry_run(ordered, args.json)
     if not args.pty:
-        return follow.announce(ordering.submit(ordered, yes=args.yes), args)
+        return follow.announce(ordering.submit(ordered, yes=args.yes, is_followed=args.follow), args)
     from hpckit.cli import interactive
     from hpckit.interactive import lending
 

@@ -63,16 +63,16 @@ shared_target() {
 # target are names of a single link in .hpckit-links, and so cost no inodes.
 link_targets() {
   ((${#targets[@]})) || return 0
-  local target store=${targets[0]%/*} start originals missing
+  local target store=${targets[0]%/*} start originals absent
   while [[ $store == ../* ]]; do store=${store#../}; done
   store=${store//[%]/%25} && store=$run/.hpckit-links/${store//\//%2F}
   for ((start = 0; start < ${#targets[@]}; start += 200)); do
-    originals=() missing=()
+    originals=() absent=()
     for target in "${targets[@]:start:200}"; do
       originals+=("$store/${target##*/}")
-      [[ -L $store/${target##*/} ]] || missing+=("$target")
+      [[ -L $store/${target##*/} ]] || absent+=("$target")
     done
-    ((${#missing[@]} == 0)) || { mkdir -p -- "$store" && ln -s -- "${missing[@]}" "$store/"; } 2>/dev/null
+    ((${#absent[@]} == 0)) || { mkdir -p -- "$store" && ln -s -- "${absent[@]}" "$store/"; } 2>/dev/null
     ln -Pf -- "${originals[@]}" "$folder/" 2>/dev/null || ln -sf -- "${targets[@]:start:200}" "$folder/" || return
   done
 }

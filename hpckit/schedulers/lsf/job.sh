@@ -31,9 +31,9 @@ on_all_nodes() {
 }
 
 narrow_job() {
-  local slots=$((share_node_tasks * ${share_task_cpus:-1})) name names=$host slot hosts='' pairs=''
-  ((share_nodes == 1)) || names=$(echo "$LSB_MCPU_HOSTS" | xargs -n 2 | cut -d ' ' -f 1 | head -n "$share_nodes")
-  for name in $names; do
+  local slots=$((share_node_tasks * ${share_task_cpus:-1})) name own_hosts=$host slot hosts='' pairs=''
+  ((share_nodes == 1)) || own_hosts=$(echo "$LSB_MCPU_HOSTS" | xargs -n 2 | cut -d ' ' -f 1 | head -n "$share_nodes")
+  for name in $own_hosts; do
     pairs+="$name $slots "
     for ((slot = 0; slot < slots; slot++)); do hosts+="$name "; done
   done
