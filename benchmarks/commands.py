@@ -220,9 +220,9 @@ def memory(bench: Commands) -> None:
 PARTS: Sequence[Callable[[Commands], None]] = (start, submit, sbatch, project, status, memory)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=[part.__name__ for part in PARTS])
+def main(parts: Sequence[Callable[[Commands], None]] = PARTS, description: str | None = __doc__) -> None:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", default=[part.__name__ for part in parts])
     parser.add_argument("--repeats", type=int, default=7)
     arguments = parser.parse_args()
     with (
@@ -235,7 +235,7 @@ def main() -> None:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         bench = Commands(cluster, link, Path(folder), arguments.repeats)
         try:
-            for part in PARTS:
+            for part in parts:
                 if part.__name__ in arguments.parts:
                     part(bench)
         finally:

@@ -53,7 +53,7 @@ class User:
         return subprocess.CompletedProcess(words, child.returncode, stdout, stderr)
 
     def start(self, *words, env=None):
-        self._submitted |= bool({"submit", "run", "jupyter", "ide", "shell"} & set(words[:1]))
+        self._submitted |= bool({"submit", "run", "alloc", "jupyter", "ide", "shell"} & set(words[:1]))
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         child = subprocess.Popen(
             [*COMMAND, *map(str, words)],

@@ -75,10 +75,8 @@ def _request(point: Step, nodes: int, on_each: int) -> dict[str, object]:
     keys: dict[str, object] = {"nodes": nodes, "tasks_per_node": one.node_tasks * on_each}
     if one.cpus_per_task:
         keys["cpus_per_task"] = one.cpus_per_task
-    if one.gpus:
-        keys["gpus"] = one.gpus * on_each * nodes
-    elif one.gpus_per_node:
-        keys["gpus_per_node"] = one.gpus_per_node * on_each
+    if one.total_gpus:  # A scheduler may spread a total unevenly.
+        keys["gpus" if one.gpus and nodes == 1 else "gpus_per_node"] = one.total_gpus * on_each
     if one.memory:
         keys["memory"] = str(Memory(one.memory.mib * on_each))
     return keys

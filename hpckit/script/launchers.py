@@ -84,6 +84,8 @@ def _rank_lines(step: Step, profile: Profile, dialect: Dialect) -> list[str]:
     only_mpirun_gets_there = names_local_dir(step) and _lists_other_hosts(dialect.mpi_hosts(step))
     if resources.nodes != 1 and (variables or step.launcher == "torchrun" or only_mpirun_gets_there):
         lines.append('mkdir -p -m 700 "${HPCKIT_LOCAL_DIR:-.}" 2>/dev/null')
+    if step.points_at_once > 1 and step.launcher in ("mpi", "horovod"):
+        lines.append('[[ -z ${HPCKIT_CPUS-} ]] || taskset -cp "$HPCKIT_CPUS" $$ >/dev/null')
     # A scheduler that starts ranks sets their GPUs anew, after the supervisor has renumbered the script's.
     if step.node_gpus and profile.gpu_vendor_in(resources.partition) == "amd" and dialect.rank_variables(step):
         lines += _RENUMBER_AMD_GPUS

@@ -44,10 +44,12 @@ allowed_cpus() {
 # take_cpus PLACE COUNT LEAST: keeps to one of COUNT equal parts of the CPUs, if a part has at least LEAST.
 take_cpus() {
   local cpus size
+  unset HPCKIT_CPUS
   type -P taskset >/dev/null || return 0
   read -r -d '' -a cpus < <(allowed_cpus)
   size=$((${#cpus[@]} / $2))
   ((size >= $3)) || return 0
-  cpus=("${cpus[@]:$1 * size:size}")
-  (IFS=, && taskset -cp "${cpus[*]}" $$) >/dev/null
+  HPCKIT_CPUS=${cpus[*]:$1 * size:size}
+  export HPCKIT_CPUS=${HPCKIT_CPUS// /,} # For MPI's ranks, which mpirun unbinds.
+  taskset -cp "$HPCKIT_CPUS" $$ >/dev/null
 }

@@ -1,0 +1,69 @@
+from dataclasses import replace
+
+import pytest
+
+from hpckit import InputError
+from hpckit.config.request import Allocation
+from hpckit.runs import planning
+from tests import plans
+
+SITE = """
+    scheduler: slurm
+    partitions: {big: {gpus_per_node: 4, min_gpus: 2, whole_nodes: true, gpu_type: [a100, h100]}}
+    defaults: {resources: {time: 1d, cpus_per_task: 16}}
+"""
+HELD = "command: x\nresources: {gpus: 2, gpu_type: a100, cpus_per_task: 4, memory: 8G, time: 4h, account: lab}"
+
+
+def inside(text):
+    held = plans.step(HELD, SITE).demand.resources
+    asked = plans.plan("command: x\nresources: {gpus: 2}", SITE).request
+    asked = planning.read(plans.yaml_reader.parse(text, plans.yaml_reader.Where("job.yaml")), asked.profile, None)
+    return planning.checked(replace(asked, allocation=Allocation("k3", held)))
+
+
+def test_what_the_job_leaves_open_is_the_allocations_and_the_profiles_defaults_shrink():
+    found = inside("command: x")
+    (step,) = found.steps
+    asked = step.resources
+    assert (asked.node_gpus, asked.gpu_type, asked.account, asked.cpus_per_task, asked.time) == (
+        2,
+        "a100",
+        "lab",
+        4,
+        None,
+    )
+    assert not found.warnings
+    queued = planning.checked(replace(found.request, allocation=None)).steps[0].resources
+    assert (queued.node_gpus, queued.account) == (2, "lab")
+
+
+def test_the_queues_limits_dont_hold_inside():
+    found = inside("command: x\nresources: {gpus: 1}")
+    assert (found.steps[0].node_gpus, found.warnings) == (1, ())
+    assert inside("command: x\nresources: {gpus: 0}").steps[0].node_gpus == 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ("resources: {gpus: 3}", "job.yaml:2: resources.gpus: it asks for 3 GPUs, and allocation k3 has 2"),
+        ("resources: {cpus_per_task: 5}", "5 cores, and allocation k3 has 4"),
+        ("resources: {memory: 9G}", "9G of memory, and allocation k3 has 8G"),
+        ("resources: {time: 5h}", "5h, and allocation k3 has 4h"),
+        ("resources: {nodes: 2}", "2 nodes, and allocation k3 has 1"),
+        ("resources: {gpus: 1, gpu_type: h100}", "h100, and allocation k3 has a100"),
+        ("directives: {slurm: [--gres=gpu:4]}", "4 GPUs, and allocation k3 has 2"),
+        ("resources: {gpus: 1}\nsweep: {n: 1..9}\npoints_at_once: 3", "3 GPUs for 3 points at once"),
+    ],
+)
+def test_a_request_larger_than_the_allocation_is_refused(keys, words):
+    with pytest.raises(InputError) as caught:
+        inside(f"command: x\n{keys}")
+    assert words in str(caught.value)
+
+
+@pytest.mark.parametrize("keys", ["resources: {account: other}", "max_requeues: 2", "notify: [end]"])
+def test_what_only_the_queue_could_honour_is_named(keys):
+    (warning,) = inside(f"command: x\n{keys}").warnings
+    assert "has no effect inside allocation k3" in warning
