@@ -44,9 +44,8 @@ def finished(root: Path, **keys: object) -> Path:
     """The folder of a run of this job, once its last process is through."""
     (root / "job.yaml").write_text(yaml.safe_dump(keys))
     folder = Path(call(root, "submit")["dir"])
-    count = len(call(root, "status", folder.name)[0]["jobs"])
-    while not Path(folder, f"steps/main/{count - 1}.state").exists() or any(folder.glob("submissions/1/0/turns.*")):
-        time.sleep(0.02)
+    while not any(folder.glob("steps/main/0.log")) or any(folder.glob("submissions/1/0/turns.*")):
+        time.sleep(0.3)
     call(root, "wait", folder.name)
     return folder
 

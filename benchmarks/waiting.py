@@ -60,7 +60,7 @@ def measure(case: Case, slurm: Path) -> str:
     label, words, folder, traces, env = case
     with subprocess.Popen([HPCKIT, *words.split()], env=env, text=True, stdout=PIPE, stderr=STDOUT) as child:
         assert child.stdout
-        next(line for line in child.stdout if re.search(r"completed (after|  )", line))
+        next(line for line in child.stdout if re.search(r"completed after|\scompleted\s+\w+ ago", line))
         seen = time.time()
         child.terminate() if "--watch" in words else child.communicate()
     ended = max(path.stat().st_mtime for path in folder.glob("steps/main/*.state"))

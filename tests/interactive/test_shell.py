@@ -70,10 +70,11 @@ def test_a_job_in_a_container_is_entered_through_that_container(slurm_user, clus
     assert re.fullmatch(r"inside \d shared\n", done.stdout)
 
 
-def test_a_finished_run_cannot_be_entered(slurm_user):
-    run = slurm_user.wait(slurm_user.submit("true"))["id"]
-    assert f"run {run} is over: completed" in slurm_user("shell", run, status=1).stderr
+def test_an_active_run_keeps_its_resources_and_an_ended_allocation_cannot_be_entered(slurm_user):
+    run = slurm_user("alloc").stdout.strip()
     assert "keeps its resources" in slurm_user("shell", run, "--gpus", "1", status=2).stderr
+    slurm_user("cancel", run)
+    assert f"run {run} is over: cancelled" in slurm_user("shell", run, status=1).stderr
 
 
 def test_x11_reaches_the_laptops_display(slurm_user, display):  # noqa: F811

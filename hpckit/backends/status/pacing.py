@@ -16,7 +16,7 @@ from hpckit.records import Job, Record
 from hpckit.runtime.protocol import ONGOING, Verdict
 from hpckit.states import State
 
-_LONGEST_QUERY_GAP, _LONGEST_REPORT_GAP = 240, 90
+_LONGEST_QUERY_GAP, _LONGEST_REPORT_GAP = 240, 120
 _NEW_WAIT_SECONDS = 300  # After a break this long, a wait counts as a new one.
 _RUNNING_JOBS, _LAST_JOBS, _MOST_FILES = 8, 4, 256  # Glanced at: of a run, of each of its steps, and in all.
 _FREE_REPORTS, _SECONDS_A_REPORT = 20, 300  # For news that isn't an end: at first, and then one more in that time.
@@ -83,7 +83,7 @@ class Pacer:
                 watch.cancels = sum(line.startswith(f"{record.id} ") for line in status.cancelled)
                 is_ending = _is_ending(record, status.verdicts)
                 watch.ending_since = (watch.ending_since or now) if is_ending else None
-            gap = min((now - (watch.ending_since or watch.began)) / 4, _LONGEST_REPORT_GAP)
+            gap = min((now - (watch.ending_since or watch.began)) / 3, _LONGEST_REPORT_GAP)
             watch.due = now + max(0.5, gap, 4 * cost if watch.ending_since is None else cost)
 
     def forget(self, records: Sequence[Record]) -> None:

@@ -5,7 +5,7 @@
 
 make_local_dir() {
   local disk
-  ! is_local_dir_unused || return 0
+  [[ -z $local_dir ]] || ((retried)) || return 0 # The last point has left it unused.
   remove_local_dirs
   for disk in "${TMPDIR-}" /tmp; do
     [[ $disk == /* ]] && local_dir=$(mktemp -d "${disk%/}/hpckit-XXXXXXXXXX" 2>/dev/null) && break

@@ -5,11 +5,11 @@
 
 model='' # A file that is older than the model's folder.
 model_expiry=0 model_listing=() model_copies=() model_files=() model_links=() model_folders=() model_sources=()
-ended=() litter=() ended_since=0
+model_originals=() model_paths=() ended=() litter=() ended_since=0 clearer=''
 
 is_bare() {
-  local path
-  for path in "$1"/* "$1"/.[!.]* "$1"/..?*; do ! exists "$path" || return; done
+  set -- "$1"/* "$1"/.[!.]* "$1"/..?*
+  [[ $# == 3 && ! -e $1 && ! -L $1 && ! -e $2 && ! -L $2 && ! -e $3 && ! -L $3 ]]
 }
 
 is_untouched() {
@@ -37,12 +37,13 @@ make_folder() {
 learn_model() {
   local head link name path copied=$'\n' target
   model_listing=() model_copies=() model_files=() model_links=() model_folders=() model_sources=("$run/shared")
+  model_originals=() model_paths=()
   while IFS= read -r -d '' head && IFS= read -r -d '' link; do
     model_listing+=("$head" "$link") name=${head#* * * * }
     [[ $name != . ]] || continue
     name=${name#./}
     [[ $name != *[/\\[:cntrl:]]* && ($head == f* || $link == /*) ]] && ((${#model_copies[@]} < 200)) || return
-    model_copies+=("$name") copied+=$name$'\n'
+    model_copies+=("$name") model_paths+=("$run/shared/$name") copied+=$name$'\n'
     [[ $head != f* ]] || model_files+=("$name") model_sources+=("$run/shared/$name")
   done <"$copies_listing"
   for path in "$1"/* "$1"/.[!.]* "$1"/..?*; do
@@ -50,16 +51,17 @@ learn_model() {
     if ! exists "$path" || is_among "$name" "$copied"; then
       continue
     elif [[ -L $path ]]; then
-      shared_target "$name" && model_links+=("$target")
+      shared_target "$name" && model_links+=("$target") model_originals+=("$run/.hpckit-links/shared/$name")
     else
       [[ -d $path ]] && is_bare "$path" || return
       model_folders+=("$name") model_sources+=("$run/shared/$name")
     fi
   done
+  model_listing[0]=c${model_listing[0]#d} # Until the copies are whole, the listing starts as relink_copies expects of that.
 }
 
 follow_model() {
-  local path folder=$1 targets=("${model_links[@]}") paths=()
+  local path folder=$1 targets paths=()
   [[ -n $model ]] && ((SECONDS < model_expiry)) || return
   for path in "${model_sources[@]}"; do [[ $model -nt $path ]] || return; done
   if [[ ! -d $1 ]]; then # The next points' too.
@@ -68,13 +70,9 @@ follow_model() {
   fi
   cd -- "$1" || return
   ((${#model_folders[@]} == 0)) || mkdir -- "${model_folders[@]}" || return
-  link_targets || return
+  ((${#model_links[@]} == 0)) || ln -P -- "${model_originals[@]}" . || { targets=("${model_links[@]}") && link_targets; } || return
   ((${#model_copies[@]})) || return 0
-  paths=()
-  for path in "${model_copies[@]}"; do paths+=("$run/shared/$path"); done
-  # Until the copies are whole, the listing starts with the `c` that relink_copies looks for.
-  printf '%s\0' "c${model_listing[0]#d}" "${model_listing[@]:1}" >"$copies_listing" &&
-    cp -pP -- "${paths[@]}" . && printf d 1<>"$copies_listing"
+  printf '%s\0' "${model_listing[@]}" >"$copies_listing" && cp -pP -- "${model_paths[@]}" . && printf d 1<>"$copies_listing"
 }
 
 # In place of leave_folder, where more points may follow.
@@ -82,22 +80,36 @@ leave_folder_soon() {
   ((${#ended[@]} + ${#litter[@]})) || ended_since=$SECONDS
   [[ -z ${HPCKIT_SETUP_FILE-} ]] || litter+=("$HPCKIT_SETUP_FILE")
   if [[ -n $is_modelled && -e $copies_listing ]]; then ended+=("$point"); else leave_folder; fi
-  ((${#ended[@]} * ${#model_copies[@]} < 1000 && ${#litter[@]} < 1000)) || clear_ended
+  ((${#ended[@]} * ${#model_copies[@]} < 1000 && ${#litter[@]} < 1000)) || start_clearing
   clear_ended_if_due
 }
 
-clear_ended_if_due() { ((SECONDS <= ended_since + 1)) || clear_ended; }
+clear_ended_if_due() { ((SECONDS <= ended_since + 1)) || start_clearing; }
 
-clear_ended() {
+# The next point needn't wait for it. A shell that passes signals on mustn't use `wait` for that.
+start_clearing() {
   ((${#ended[@]} + ${#litter[@]})) || return 0
-  (trap '' TERM && relink_ended)
+  await_clearing
+  if ((passes_signals)); then
+    (trap '' TERM && relink_ended)
+  else
+    (trap '' TERM && relink_ended) &
+    clearer=$!
+  fi
   ended=() litter=()
 }
 
+await_clearing() {
+  while [[ -n $clearer ]] && kill -0 "$clearer" 2>/dev/null; do wait "$clearer"; done
+  clearer=''
+}
+
+clear_ended() { start_clearing && await_clearing; }
+
 relink_ended() {
-  local name folder target targets=() point alike=("${ended[@]}") paths=()
+  local point alike=("${ended[@]}") paths=()
+  export LC_ALL=C
   cd "$run" || return
-  for name in "${model_copies[@]}"; do shared_target "$name" && targets+=("$target"); done
   if paths_in_each "${model_copies[@]}"; then
     read -r -d '' -a alike < <(list_paths "${paths[@]}" -prune 2>/dev/null | as_lines | like_shared "${#model_copies[@]}")
   fi
@@ -105,15 +117,27 @@ relink_ended() {
   if paths_in_each "${model_files[@]}"; then
     read -r -d '' -a alike < <(cksum "${paths[@]}" 2>/dev/null | like_shared "${#model_files[@]}")
   fi
+  relink_alike || return # The listings stay, for a resume.
   for point in "${ended[@]}"; do
-    folder=points/$step/$point
-    if [[ " ${alike[*]} " == *" $point "* ]] && link_targets; then
+    if [[ " ${alike[*]} " == *" $point "* ]]; then
       litter+=("steps/$step/$point.copies")
     else
       relink_copies "$run/steps/$step/$point.copies" deletions
     fi
   done
   ((${#litter[@]} == 0)) || rm -f -- "${litter[@]}"
+}
+
+# The first point's links are made as any are, and the others get further names for those. xargs starts a process sooner
+# than this shell does.
+relink_alike() {
+  local name folder=points/$step/${alike[0]-} target targets=() originals=()
+  ((${#alike[@]} && ${#model_copies[@]})) || return 0
+  for name in "${model_copies[@]}"; do shared_target "$name" && targets+=("$target") originals+=("$folder/$name"); done
+  link_targets || return
+  ((${#alike[@]} > 1)) || return 0
+  printf "points/$step/%s/\n" "${alike[@]:1}" | xargs -n 1 ln -Pf -- "${originals[@]}" 2>/dev/null && return
+  for name in "${alike[@]:1}"; do folder=points/$step/$name && link_targets || return; done
 }
 
 # paths_in_each NAME...: sets `paths`, in the shared folder and then in those of the points `alike`. Fails if there are none.
