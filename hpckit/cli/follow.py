@@ -2,14 +2,14 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-from hpckit.cli import batch_flags, log_view, options, terminal
+from hpckit.cli import batch_flags, options, terminal
 from hpckit.errors import HpckitError
 from hpckit.formatting import roughly
-from hpckit.records import Job
-from hpckit.runs import logs, other_jobs, sharing, waiting
+from hpckit.records import Job, JobKey
+from hpckit.runs import other_jobs, waiting
 from hpckit.runs.run import Run, selection_of
 from hpckit.states import State
 
@@ -34,7 +34,7 @@ def add_flags(parser: ArgumentParser, *, new: bool) -> None:
         parser.add_argument("--fresh-code", action="store_true", help="ship the code as it is now on this machine")
 
 
-def announce(run: Run, args: Namespace, past: logs.Attempts | None = None) -> int:
+def announce(run: Run, args: Namespace, past: Mapping[JobKey, int] | None = None) -> int:
     """Tell of a run that was just submitted, and follow it if asked: all but the attempts that `past` counts."""
     queued = [job for job in run.jobs if job.state.active] or run.jobs
     terminal.say(f"Submitted {run.name} to {run.cluster} as run {run.id} ({_described(run, queued)}).")
@@ -58,8 +58,16 @@ def _described(run: Run, queued: Sequence[Job]) -> str:
 
 
 def print_log(
-    run: Run, *, follow: bool, tail: int | None = None, past: logs.Attempts | None = None, to_stderr: bool = False
+    run: Run,
+    *,
+    follow: bool,
+    tail: int | None = None,
+    past: Mapping[JobKey, int] | None = None,
+    to_stderr: bool = False,
 ) -> None:
+    from hpckit.cli import log_view
+    from hpckit.runs import logs
+
     pieces = logs.read(selection_of(run), follow=follow, tail=tail, past=past or {})
     log_view.show(pieces, sys.stderr if to_stderr else sys.stdout, labelled=len(run.jobs) > 1)
 
@@ -78,6 +86,8 @@ def detachable(run: Run) -> Iterator[None]:
 
 def conclude(run: Run, as_json: bool = False) -> int:
     """Say how a run ended, and give the status to exit with."""
+    from hpckit.runs import sharing
+
     starts, ends = ([t for job in run.jobs if (t := getattr(job, name))] for name in ("started", "ended"))
     took = f" after {roughly(max(ends) - min(starts))}" if starts and ends else ""
     code = f", exit code {run.exit_code}" if run.exit_code else ""

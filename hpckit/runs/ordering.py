@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hpckit.config import values
 from hpckit.plan.steps import Plan
 from hpckit.records import Record
-from hpckit.runs import allocations, finding, planning, submitting
+from hpckit.runs import allocations, finding, planning, preparing
 from hpckit.runs.planning import ClusterName, JobSource, Overrides
 from hpckit.runs.run import Run, find_allocation
 
@@ -41,6 +41,9 @@ def order(
 
 def submit(ordered: RunOrder, *, yes: bool, is_followed: bool = False, lends_terminal: bool = False) -> Run:
     plan, after, held, labels = ordered
+    plan, _ = preparing.prepare(plan, plan.steps)
+    from hpckit.runs import submitting
+
     return Run(
         submitting.start(
             plan,

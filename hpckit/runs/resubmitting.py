@@ -21,7 +21,7 @@ from hpckit.plan import cost
 from hpckit.plan.planner import make_plan
 from hpckit.plan.steps import Plan
 from hpckit.records import Job, Record, Submission
-from hpckit.runs import allocations, finding, index, planning, submitting
+from hpckit.runs import allocations, finding, index, planning, preparing, submitting
 from hpckit.runs.selection import Selection
 from hpckit.states import State
 
@@ -81,7 +81,7 @@ def resume(
     ]
     if shapes[0] != shapes[1]:
         raise InputError("a resume can't change the run's steps or points", f"use `hpckit rerun {record.id}` for that")
-    plan, secrets = submitting.prepare(plan, [plan.step(name) for name in {job.step for job in undone}])
+    plan, secrets = preparing.prepare(plan, [plan.step(name) for name in {job.step for job in undone}])
     code = submitting.snapshot(plan) if fresh_code else _earlier_code(record, plan)
     new_inputs = any(key.partition(".")[0] == "inputs" for key in overrides)
     earlier = list(filter(None, map(index.get, record.submissions[0].after)))

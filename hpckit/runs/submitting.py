@@ -1,12 +1,11 @@
 """Makes a run from a plan, and submits it exactly once."""
 
-import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hpckit import backends, feedback, script
+from hpckit import backends, feedback
 from hpckit.backends.base import EarlierCode, SubmitRequest, UnsureError
 from hpckit.backends.files import sharing
 from hpckit.backends.staging import batches
@@ -16,7 +15,7 @@ from hpckit.errors import HpckitError, InputError, UnreachableError
 from hpckit.plan import cost
 from hpckit.plan.steps import Plan, Step
 from hpckit.records import INTERACTIVE_LABEL, Job, Record, StepRecord, Submission, new_id
-from hpckit.runs import allocations, finding, index, polling, unused_params
+from hpckit.runs import allocations, index, polling, preparing, unused_params
 from hpckit.runs.frozen_copy import differences
 from hpckit.states import State
 from hpckit.transfer import globs
@@ -35,7 +34,7 @@ def start(
     is_followed: bool = False,
 ) -> Record:
     """Submit a new run. With `earlier_code`, its code is that submission's and not this machine's."""
-    plan, secrets = prepare(plan, plan.steps)
+    plan, secrets = preparing.prepare(plan, plan.steps)
     code = earlier_code or snapshot(plan)
     if not earlier_code:
         unused_params.warn_of_sweeps(plan)
@@ -53,21 +52,8 @@ def start(
 
 def likely_node(plan: Plan, after: Sequence[Record]) -> str | None:
     """The machine that `start` would choose now."""
-    related = [*still_active(after, plan), *_input_runs(_with_pinned_inputs(plan))]
+    related = [*still_active(after, plan), *_input_runs(preparing.with_pinned_inputs(plan))]
     return backends.connect(plan.profile).choose_node(plan, related)
-
-
-def prepare(plan: Plan, steps: Sequence[Step]) -> tuple[Plan, dict[str, str]]:
-    """The checks that need no connection. Then connect in the background, while the code is read."""
-    names = dict.fromkeys(name for step in steps for name in step.environment.secrets)
-    if missing := [name for name in names if not os.environ.get(name)]:
-        problem = f"{plan.request.source}: environment.secrets: {', '.join(missing)} is not set on this machine"
-        raise InputError(problem, f"run `export {missing[0]}=...` first")
-    for step in steps if plan.profile.template else ():
-        script.render(step, plan.profile)
-    plan = _with_pinned_inputs(plan)
-    backends.connect(plan.profile).warm_up()
-    return plan, {name: os.environ[name] for name in names}
 
 
 def snapshot(plan: Plan) -> Snapshot | None:
@@ -200,35 +186,10 @@ def _check_input_runs(request: SubmitRequest) -> list[str]:
     return [run.id for run in runs if run.active]
 
 
-def _with_pinned_inputs(plan: Plan) -> Plan:
-    """`run:vae/best.h5` means the run that has that name now, also when this one is run again."""
-    pinned = {}
-    for name, source in plan.inputs.items():
-        if source.startswith("run:"):
-            reference, _, path = source.removeprefix("run:").partition("/")
-            try:
-                run = _on_the_same_cluster(finding.find(reference), plan)
-                if run.adopted:
-                    problem = f"{run.id} is a job that hpckit only tracks, so it has no run folder"
-                    raise InputError(problem, f"give the path on the cluster: {run.dir}/{path}")
-                pinned[name] = f"run:{run.id}/{path}"
-            except InputError as error:
-                raise InputError(f"{plan.request.source}: inputs.{name}: {error.problem}", error.fix) from None
-    if not pinned:
-        return plan
-    return replace(plan, inputs=plan.inputs | pinned, request=plan.request.with_layer({"inputs": pinned}))
-
-
 def still_active(runs: Sequence[Record], plan: Plan) -> list[Record]:
     """Those of the runs that a new job has yet to wait for. One that went wrong is an error."""
-    runs = polling.poll(plan.profile, [_on_the_same_cluster(run, plan) for run in runs])
+    runs = polling.poll(plan.profile, [preparing.on_the_same_cluster(run, plan) for run in runs])
     for run in runs:
         if wrong := next((job for job in run.jobs if not job.state.active and job.state is not State.COMPLETED), None):
             raise HpckitError(f"run {run.id} is {wrong.state}, so nothing after it would ever start", "resume it first")
     return [run for run in runs if run.active]
-
-
-def _on_the_same_cluster(run: Record, plan: Plan) -> Record:
-    if not run.profile.same_cluster(plan.profile):
-        raise InputError(f"run {run.id} is on {run.profile.name}, not on {plan.profile.name}")
-    return run

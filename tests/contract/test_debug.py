@@ -29,4 +29,6 @@ def test_the_debug_log_holds_no_secret_though_the_job_prints_and_saves_it(user):
         assert max(map(len, entries)) < 5000
     assert "[runtime/login.sh]" in submitted.stderr
     assert re.search(rf"{run}/steps/\S+\.state:.* failed", done["wait"].stderr)
-    assert re.search(r"> enter_steps .*\n.* read_log .*\n.* < \d+\.\d{3} s, status 0, \d+ bytes received", done["logs"].stderr)
+    assert re.search(
+        r"> enter_steps .*\n.* read_log .*\n.* < \d+\.\d{3} s, status 0, \d+ bytes received", done["logs"].stderr
+    )

@@ -27,7 +27,7 @@ hold_allocation() {
       echo "hpckit: nothing has used this allocation for $idle_text, so it ends"
       break
     fi
-    sleep 0.1
+    if ((SECONDS - idle_since < 600)); then sleep 0.05; else sleep 0.5; fi
   done
   kill -TERM -- "-$shell_pid" "${pids[@]}" 2>/dev/null
   for place in "${pids[@]}" "$shell_pid"; do
