@@ -65,7 +65,8 @@ class Host:
             return unchanged
         began, interval = time.monotonic(), self.profile.poll_interval
         max_age = self._pacer.max_age(records) if waiting else interval.seconds if interval else 0
-        status = self._report(records, max_age, list_all=known is not None)
+        first = self._pacer.before_report(records) if waiting else []
+        status = self._report(records, max_age, list_all=known is not None, first=first)
         # Rarely, another machine has submitted or resumed something. Only that costs more round trips.
         unknown = [] if known is None else [run for run in status.listed if run not in known and run.isalnum()]
         behind = [record for record in records if _is_behind(record, status)]
@@ -96,9 +97,11 @@ class Host:
         self.session.close()
         self.transport.close()
 
-    def _report(self, records: Sequence[Record], max_age: int, *, list_all: bool) -> report.StatusReport:
+    def _report(
+        self, records: Sequence[Record], max_age: int, *, list_all: bool, first: Sequence[str] = ()
+    ) -> report.StatusReport:
         lines = [f"resolve_submit {run.id} {run.submissions[-1].number}" for run in records if not run.submit_resolved]
-        lines += ["list_runs"] if list_all else []
+        lines += [*first, *(["list_runs"] if list_all else [])]
         runs = tuple(dict.fromkeys([*(record.id for record in records), *allocations.run_ids(records)]))
         since, asked, answer = self._unkept.get(runs, (-math.inf, 0, ""))
         remembered = time.monotonic() < since + max_age

@@ -145,6 +145,9 @@ def _ticket_lines(request: SubmitRequest) -> Iterator[str]:
     assert plan.request.allocation and plan.request.allocation.resources
     tags = [protocol.tag(request.record.id, submission.number, number) for number in range(len(submission.batches))]
     outer = {slot.tag for run in request.after for slot in run.array_slots().values()}
+    # An earlier submission's supervisors may still be clearing their points' folders.
+    earlier = request.record.submissions[:-1]
+    outer |= {protocol.tag(request.record.id, each.number, n) for each in earlier for n in range(len(each.batches))}
     for number, batch in enumerate(submission.batches):
         step = plan.step(batch.step)
         needed = {*step.needs, *step.needs_end, *([step.name] if step.max_parallel else [])}

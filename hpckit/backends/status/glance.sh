@@ -11,3 +11,13 @@ glance() {
     echo "$name:$last"
   done
 } 2>/dev/null
+
+# linger FILE: up to a quarter of a second, for a job that has just started. If it ends at once, one report then tells all.
+linger() {
+  check_arguments "$# == 1"
+  local _ event=''
+  for _ in {1..12}; do
+    [[ ! -s $workdir/runs/$1 ]] || while read -r _ _ event _; do [[ $event == running ]] || return 0; done <"$workdir/runs/$1"
+    sleep 0.02
+  done
+}

@@ -74,6 +74,15 @@ class Pacer:
         gaps += [query_gap(now - w.ending_since, self._least or 1) for w in watches if w.ending_since is not None]
         return min(gaps)
 
+    def before_report(self, records: Sequence[Record]) -> list[str]:
+        """Shell for a wait's report to begin with."""
+        if len(records) != 1 or len((record := records[0]).jobs) != 1 or self._watches[record.id].record:
+            return []
+        is_starting = (
+            record.submissions[-1].allocation and record.submissions[-1].number == 1 and not record.jobs[0].attempt
+        )
+        return [f"linger {_path(record, record.jobs[0])}.state"] if is_starting else []
+
     def note(self, records: Sequence[Record], status: StatusReport, cost: float) -> None:
         """After a wait's report, which took `cost` seconds."""
         now = time.monotonic()

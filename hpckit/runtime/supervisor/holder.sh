@@ -110,6 +110,8 @@ start_job() {
   set -m
   (
     unset HPCKIT_RUN_CHDIR
+    read_clock now
+    export HPCKIT_WAITED=$((now - ${tickets[$1]%%.*}))
     export HPCKIT_SHARE="$((limit ? limit - SECONDS : 0)) $gpus $own_gpus"
     exec bash -p "${folder%/*}/supervise.sh" "$folder" "$2" "$job_id"
   ) </dev/null >>"$folder/$2.out" 2>&1 &

@@ -1,10 +1,13 @@
 # What differs for a job that an allocation's holder has started, and not the scheduler.
 
 # The holder's HPCKIT_SHARE has the seconds that the allocation has left, its GPUs, and the places of this job's.
+# HPCKIT_WAITED has the seconds since the submit.
 join_allocation() {
   local held_gpus own_gpus
   read -r limit held_gpus own_gpus <<<"${HPCKIT_SHARE-}"
   export HPCKIT_SHARE="${limit:=0} 0" # For a packed job's lanes, which divide what this process sees.
+  [[ ${HPCKIT_WAITED-} != [01] ]] || is_code_fresh=1
+  unset HPCKIT_WAITED
   index=$element enforce_limit=0 has_signal_hooks=0
   trap - EXIT
   # shellcheck disable=SC2086

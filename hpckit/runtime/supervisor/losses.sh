@@ -1,5 +1,7 @@
 # Tells the files that a purge has taken from those that a job has deleted, for the supervisor.
 
+is_code_fresh='' # It was unpacked a moment ago.
+
 # Without the records that the submit has left, the checks below would find nothing missing.
 check_records() {
   local path
@@ -15,7 +17,7 @@ check_records() {
 # Until a job has begun, only a purge can have taken a file.
 check_code() {
   local lost
-  [[ -e $run/code.listing && ! -e $home/begun && ! -e $home/code-has-gaps ]] || return 0
+  [[ -e $run/code.listing && ! -e $home/begun && ! -e $home/code-has-gaps && -z $is_code_fresh ]] || return 0
   lost=$(cd "$run/shared" && lost_from "$run/code.listing" . | some_of)
   [[ -n $lost && ! -e $home/begun ]] || return 0
   folder_problem="a purge has taken $lost of the code; resume the run to restore it"
