@@ -24,7 +24,7 @@ _VM_SECONDS = 4 * 3600
 _SET_ASIDE = (
     *("launcher", "launcher_args", "sweep", "array", "max_parallel", "points_per_job", "points_at_once"),
     *("steps", "outputs"),
-    *("rank_wrapper", "retries", "max_requeues", "stop_signal", "stop_notice", "keep_alive"),
+    *("rank_wrapper", "retries", "retry_pause", "max_requeues", "stop_signal", "stop_notice", "keep_alive"),
 )
 
 

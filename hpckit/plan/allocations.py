@@ -62,12 +62,14 @@ def fitted(step: Step, said: set[str], run: str, held: Resources, profile: Profi
     changes = {name: value for name, value in vars(asked).items() if value != getattr(step.resources, name)}
     demand = step.demand._replace(resources=replace(step.demand.resources, **changes))
     fitting = replace(step, resources=asked, demand=demand, max_requeues=0)
+    has_part = fitting.node_gpus < held.node_gpus and not takes_all(fitting, profile)
+    fitting = replace(fitting, shares_job=step.shares_job or has_part)
     if step.max_requeues and not step.stop_notice and asked.time:  # Its program still counts on the warning.
         fitting = replace(fitting, stop_notice=replace(asked.time, seconds=step.notice_seconds))
-    return fitting, [*_excesses(fitting, run, held, profile), *_without_effect(step, said, run, held)]
+    return fitting, [*_excesses(fitting, said, run, held, profile), *_without_effect(step, said, run, held)]
 
 
-def _excesses(step: Step, run: str, held: Resources, profile: Profile) -> Iterator[Problem]:
+def _excesses(step: Step, said: set[str], run: str, held: Resources, profile: Profile) -> Iterator[Problem]:
     asked, has = step.demand.resources, f"allocation {run} has"
 
     def excess(key: str, wanted: str, most: object, flag: str) -> Problem:
@@ -81,7 +83,8 @@ def _excesses(step: Step, run: str, held: Resources, profile: Profile) -> Iterat
     if asked.node_gpus > held.node_gpus:
         key = "gpus_per_node" if step.resources.gpus_per_node else "gpus"
         yield excess(key, f"{asked.node_gpus} GPU{'s' * (asked.node_gpus > 1)}{on_each}", held.node_gpus, "--gpus")
-    if asked.node_cpus > held.node_cpus and (asked.cpus_per_task or not asked.node_gpus or takes_all(step, profile)):
+    names_cores = asked.cpus_per_task or {"tasks", "tasks_per_node"} & said
+    if asked.node_cpus > held.node_cpus and (names_cores or not asked.node_gpus or takes_all(step, profile)):
         key = "cpus_per_task" if step.resources.cpus_per_task else "tasks"
         yield excess(key, f"{asked.node_cpus} cores{on_each}", held.node_cpus, "--cpus")
     if asked.node_memory and held.node_memory and asked.node_memory > held.node_memory:
@@ -94,12 +97,13 @@ def _excesses(step: Step, run: str, held: Resources, profile: Profile) -> Iterat
         problem = f"it asks for {time}, and {has} {held.time}"
         yield Problem("resources.time", problem, "ask for less, as with --time; or leave out --in, to queue it")
     if asked.node_gpus and asked.gpu_type and held.node_gpus:
-        if not held.gpu_type:
+        partition = profile.partitions.get(held.partition or "")
+        models = [held.gpu_type] if held.gpu_type else list(partition.gpu_type) if partition else []
+        if models and profile.gpu_name(asked.gpu_type).lower() not in [profile.gpu_name(m).lower() for m in models]:
+            problem = f"it asks for {asked.gpu_type}, and {has} {' or '.join(models)}"
+            yield Problem("resources.gpu_type", problem, "leave out --in, to queue it")
+        elif len(models) != 1:
             yield Problem("resources.gpu_type", f"{has} whichever model it was given", warning=True)
-        elif profile.gpu_name(asked.gpu_type).lower() != profile.gpu_name(held.gpu_type).lower():
-            yield Problem(
-                "resources.gpu_type", f"it asks for {asked.gpu_type}, and {has} {held.gpu_type}", "leave out --in"
-            )
 
 
 def _without_effect(step: Step, said: set[str], run: str, held: Resources) -> Iterator[Problem]:

@@ -55,7 +55,8 @@ def merge(
         of_site = [*of_rules, *filter(None, [schema.find(profile.tree, key)])]
         if of_site and not schema.find(tree, key):  # A message about them should name their file.
             tree = schema.merge(tree, {"directives": {reader.name: reduce(schema.joined, of_site)}})
-        return Merged(step, tree, found, effects, {*directed, *(own_tree.get("resources") or ())})
+        said = {name for name, value in (own_tree.get("resources") or {}).items() if value is not None}
+        return Merged(step, tree, found, effects, said | directed)
 
     merged = under(rules.apply(profile, own_tree, lambda effects: under(effects).step))
     merged.problems.extend(rules.problems(merged.step, profile, merged.effects, merged.tree) if queued else ())

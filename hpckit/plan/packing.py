@@ -57,6 +57,7 @@ def pack(one: Merged, merge: Callable[[Mapping[str, object]], Merged], profile: 
         packed.step,
         points_at_once=at_once,
         points_per_job=per_job,
+        shares_job=True,
         point=replace(point.resources, partition=packed.step.resources.partition),
         point_time=None if _is_grouped(one.tree) else time,
     )

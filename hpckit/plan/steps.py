@@ -49,6 +49,7 @@ class Step(StepSettings):
     demand: Demand = field(default=Demand(Resources()), compare=False)
     point: Resources | None = None  # One point's, where `resources` are those of a job that runs several at once.
     point_time: Duration | None = None  # Each point's own limit in such a job.
+    shares_job: bool = False  # Other points or runs have a part of the GPUs or cores that its job's steps would get.
     points_left: int | None = None  # In a resume.
 
     @property

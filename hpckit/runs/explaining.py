@@ -100,7 +100,9 @@ def _explain(record: Record, job: Job, resources: Resources, others: Sequence[Jo
     else:
         try:
             log = waiting.read_tail(record, job, _LOG_BYTES) if job.started else ""
-            lines = backend.read_notes(record, job).split("\n")
+            # A job's own output is about all that share it, unless its end was this one's too.
+            slot = record.array_slots().get(job.key)
+            lines = [] if slot and slot.packed and job.exit_code else backend.read_notes(record, job).split("\n")
             notes = "\n".join(line for line in lines if not line.startswith("hpckit: "))
         except HpckitError:
             if job.state is not State.UNKNOWN:

@@ -5,6 +5,7 @@ from hpckit.shell import Program, SchedulerFile
 LOGIN = Program("runtime/calls.sh", "runtime/login.sh")
 RUN_FILES = ("transfer/listing.sh", "runtime/files/staging.sh", "runtime/files/inputs.sh", "runtime/files/copies.sh")
 RELAY = Program("runtime/prelude.sh", "runtime/processes.sh", "runtime/signal_relay.sh")
+NO_STEPS = Program("runtime/no_steps.sh")
 SUPERVISOR = Program(
     "runtime/prelude.sh",
     "runtime/supervisor/early_signals.sh",

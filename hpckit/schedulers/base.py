@@ -33,6 +33,7 @@ class Dialect:
     chooses_machine: ClassVar[bool] = False  # From the profile's `nodes` and `mpi_nodes`.
     enforces_time: ClassVar[bool] = True  # Otherwise the supervisor does.
     spreads_points: ClassVar[bool] = False  # Its job.sh has `on_all_nodes`, so a packed job may take several.
+    mpi_variables: ClassVar[tuple[str, ...]] = ()  # By these, mpirun would start its ranks as a step of the job.
     first_index: ClassVar[int] = 0  # Of an array.
     array_index_shell: ClassVar[str] = "0"  # A sweep's point, in a script that was submitted by hand.
     job_id_shell: ClassVar[str] = "$$"  # Shell arithmetic for a number that no other running job has.

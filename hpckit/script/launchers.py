@@ -26,7 +26,8 @@ def command_line(step: Step, profile: Profile, dialect: Dialect, program: str = 
     outside, inside = [], []  # Of the container.
     wrapper = step.rank_wrapper
     if step.launcher in ("mpi", "horovod"):
-        outside = _mpi(step, profile, dialect)
+        hidden = dialect.mpi_variables if step.shares_job else ()
+        outside = [*(["env -u " + " -u ".join(hidden)] if hidden else []), *_mpi(step, profile, dialect)]
     elif step.launcher == "torchrun":
         outside = dialect.once_per_node(step) if (step.resources.nodes or 1) > 1 else []
         inside, wrapper = [*_torchrun(step, profile, dialect), *_rank_shell([], wrapper)], None
@@ -121,6 +122,7 @@ def _mpi(step: Step, profile: Profile, dialect: Dialect) -> list[str]:
     if profile.mpi_command and step.launcher == "mpi":
         return [profile.mpi_command, *_own(step)]
     ranks, hosts = step.resources.total_tasks, dialect.mpi_hosts(step)
+    hosts = f"localhost:{ranks}" if step.shares_job else hosts
     if profile.mpi != "openmpi":  # Hydra passes the whole environment on.
         placement = [f"-hosts {hosts}"] if hosts else []
         if step.resources.tasks_per_node:

@@ -15,8 +15,8 @@ SITE = """
 HELD = "command: x\nresources: {gpus: 2, gpu_type: a100, cpus_per_task: 4, memory: 8G, time: 4h, account: lab}"
 
 
-def inside(text):
-    held = plans.step(HELD, SITE).demand.resources
+def inside(text, allocation=HELD):
+    held = plans.step(allocation, SITE).demand.resources
     asked = plans.plan("command: x\nresources: {gpus: 2}", SITE).request
     asked = planning.read(plans.yaml_reader.parse(text, plans.yaml_reader.Where("job.yaml")), asked.profile, None)
     return planning.checked(replace(asked, allocation=Allocation("k3", held)))
@@ -42,6 +42,7 @@ def test_the_queues_limits_dont_hold_inside():
     found = inside("command: x\nresources: {gpus: 1}")
     assert (found.steps[0].node_gpus, found.warnings) == (1, ())
     assert inside("command: x\nresources: {gpus: 0}").steps[0].node_gpus == 0
+    assert inside("command: x\nresources: {gpus: null}").steps[0].node_gpus == 2
 
 
 @pytest.mark.parametrize(
@@ -51,6 +52,7 @@ def test_the_queues_limits_dont_hold_inside():
         ("resources: {cpus_per_task: 5}", "5 cores, and allocation k3 has 4"),
         ("resources: {memory: 9G}", "9G of memory, and allocation k3 has 8G"),
         ("resources: {time: 5h}", "5h, and allocation k3 has 4h"),
+        ("resources: {tasks: 9, cpus_per_task: null}", "9 cores, and allocation k3 has 4"),
         ("resources: {nodes: 2}", "2 nodes, and allocation k3 has 1"),
         ("resources: {gpus: 1, gpu_type: h100}", "h100, and allocation k3 has a100"),
         ("directives: {slurm: [--gres=gpu:4]}", "4 GPUs, and allocation k3 has 2"),
@@ -67,3 +69,12 @@ def test_a_request_larger_than_the_allocation_is_refused(keys, words):
 def test_what_only_the_queue_could_honour_is_named(keys):
     (warning,) = inside(f"command: x\n{keys}").warnings
     assert "has no effect inside allocation k3" in warning
+
+
+def test_a_model_that_the_allocations_partition_lacks_is_refused():
+    def fits(model):
+        return inside(f"command: x\nresources: {{gpu_type: {model}}}", HELD.replace(" gpu_type: a100,", ""))
+
+    assert "whichever model it was given" in fits("h100").warnings[0]
+    with pytest.raises(InputError, match="has a100 or h100"):
+        fits("v100")

@@ -1,6 +1,7 @@
 """Packed jobs and allocations on real Slurm, where it or someone else interferes."""
 
 import os
+import re
 import signal
 from collections import Counter
 from pathlib import Path
@@ -37,12 +38,21 @@ def test_points_on_two_nodes_each_have_a_gpu_and_see_only_their_own_share(user, 
     assert sorted(Counter(node for node, _ in places).values()) == [count // 2] * 2
 
 
-def test_each_point_keeps_to_cores_of_its_own_and_starts_its_own_ranks(slurm_user):
-    command = TOGETHER.format(2) + "; echo $OMPI_COMM_WORLD_SIZE $(taskset -cp $$ | cut -d : -f 2)"
-    run = slurm_user.wait(slurm_user.submit(command, sweep={"n": "1..2"}, points_at_once=2, launcher="mpi"))
-    first, second = (line.split()[1:] for line in slurm_user.log(run["id"]).splitlines())
-    assert first[0] == second[0] == "1"
-    assert first[1] != second[1] or len(os.sched_getaffinity(0)) == 1
+def test_a_points_ranks_keep_to_its_own_gpus_and_cores(slurm_user):
+    facts = "$OMPI_COMM_WORLD_SIZE $CUDA_VISIBLE_DEVICES $(taskset -cp $$ | cut -d : -f 2)"
+    command = f"{TOGETHER.format(2)}; echo rank {facts}"
+
+    def seen(gpus):
+        keys = {"sweep": {"n": "1..2"}, "points_at_once": 2, "launcher": "mpi", "resources": {"gpus": gpus}}
+        run = slurm_user.wait(slurm_user.submit(command, **keys))
+        assert states(run) == ["completed"] * 2
+        return re.findall(r"rank (\d) (\S+) (\S+)", slurm_user.log(run["id"]))
+
+    ranks = seen(2)
+    assert [size for size, _, _ in ranks] == ["2"] * 4
+    assert sorted(",".join({cards for _, cards, _ in ranks}).split(",")) == ["0", "1", "2", "3"]
+    first, second = seen(1)
+    assert first[2] != second[2] or len(os.sched_getaffinity(0)) == 1
 
 
 def test_a_point_that_outlasts_its_own_time_gives_way_to_the_next(slurm_user):
@@ -137,3 +147,15 @@ def test_ranks_and_a_script_meet_slurm_inside_an_allocation_as_in_a_job_of_their
         "out-3": "3\n",
         "out-5": "5\n",
     }
+
+
+def test_an_srun_that_a_script_hides_never_gets_the_gpus_of_others(slurm_user):
+    slurm_user.write("train.sh", "exec srun printenv CUDA_VISIBLE_DEVICES")
+    refusal = "srun would use the GPUs and cores of the other"
+    packed = slurm_user.job("bash train.sh $n", sweep={"n": "1..2"}, points_at_once=2, resources={"gpus": 1})
+    assert slurm_user("submit", packed, "-f", status=1).stdout.count(refusal) == 2
+    slurm_user("alloc", "--gpus", "2")
+    assert refusal in slurm_user("run", "--in", "alloc", "--gpus", "1", "-f", "--", "sh train.sh", status=1).stdout
+    assert "," in slurm_user("run", "--in", "alloc", "-f", "--", "sh train.sh").stdout
+    follower = "sbatch --wait -o out --gpus=1 --wrap 'sh train.sh' >/dev/null; cat out"
+    assert len(slurm_user("run", "--in", "alloc", "--gpus", "1", "-f", "--", follower).stdout) == 2

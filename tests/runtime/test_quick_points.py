@@ -92,3 +92,27 @@ def test_copies_that_were_cut_short_dont_pass_for_the_points_own(user):
     own.write_text("who")
     Path(run["dir"], "steps/main/1.copies").write_text("c 755 0 1.0 .\0\0f 644 6 1.0 ./data.txt\0\0")
     assert user("resume", "--follow").stdout == "[0] whole\n[1] whole\n"
+
+
+def test_points_that_start_together_each_get_their_own_nested_outputs(user):
+    for number in range(6):
+        user.write(f"e{number}/results/old", "shipped")
+    command = 'for folder in e?; do echo $n >"$folder/results/r"; done'
+    for _ in range(3):
+        run = user.wait(user.submit(command, sweep={"n": "0..7"}, points_at_once=8, outputs=["results/"]))
+        assert states(run) == ["completed"] * 8
+        assert not list(Path(run["dir"], "shared").rglob("r"))
+
+
+def test_a_point_is_not_blamed_for_another_whose_folder_refuses_its_links(user):
+    command = "case $n in 1) chmod 555 . ;; 3) echo 'x: Permission denied' >/proc/$PPID/fd/2 ;; 4) exit 9 ;; esac"
+    run = user.wait(user.submit(command, sweep={"n": "0..5"}, points_per_job=6))
+    assert "Permission denied" not in user("why", f"{run['id']}/4").stdout
+    until(Path(run["dir"], "points/main/5/job.yaml").is_symlink)
+
+
+def test_a_folder_that_cant_be_set_up_says_why(user):
+    command = '[ $n = 1 ] || : >"$HPCKIT_RUN_DIR/points/main/1"'
+    run = user.wait(user.submit(command, sweep={"n": "0..1"}, points_per_job=2))
+    assert run["reason"].startswith("its folder can't be set up: ")
+    assert "points/main/1" in run["reason"]

@@ -40,7 +40,10 @@ def write(request: SubmitRequest, stream: IO[bytes], *, whole: bool = False) -> 
         for name, text in _files(request):
             data = text.encode(errors="surrogateescape")
             member = tarfile.TarInfo(name)
-            member.size, member.mode = len(data), 0o700 if name.endswith(".sh") else 0o600
+            member.size, member.mode = (
+                len(data),
+                0o700 if name.endswith(".sh") or name.split("/")[1:2] == ["bin"] else 0o600,
+            )
             tar.addfile(member, io.BytesIO(data))
 
 
@@ -84,6 +87,8 @@ def _files(request: SubmitRequest) -> Iterator[tuple[str, str]]:
         yield f"{number}/script", script.header(scripts[batch.step])
         yield f"{number}/settings", _settings(request, steps[batch.step], scripts[batch.step], sum(map(len, slots)))
         yield from ((f"{number}/{name}", text) for name, text in batch_script.files(steps[batch.step], dialect))
+        if steps[batch.step].shares_job and dialect.entry.step_command:
+            yield f"{number}/bin/{dialect.entry.step_command}", runtime.NO_STEPS.text()
         yield f"{number}/slots", "".join(f"{index} {' '.join(map(str, points))}\n" for index, points in slots[number])
     if request.secrets:
         yield "secrets", "".join(f"export {name}={shell.quote(value)}\n" for name, value in request.secrets.items())

@@ -5,7 +5,8 @@ become_script() {
   [[ -z ${HPCKIT_REDIRECT-} ]] || grep -q HPCKIT_REDIRECT "$home/$step.sh" || eval "$HPCKIT_REDIRECT" # A site's own template.
   set -- "$secrets" "${shell[@]}" "$home/$step.sh" # The user's variables may have the names of these.
   export HPCKIT_TASK=$mark
-  unset HPCKIT_SHARE
+  unset HPCKIT_SHARE HPCKIT_NO_STEPS
+  [[ ! -d $batch/bin ]] || export HPCKIT_NO_STEPS=$batch/bin HPCKIT_SHARED_JOB="$id_variable ${!id_variable}"
   ((!lends_terminal)) || take_terminal
   eval "$HPCKIT_EXPORTS" && unset HPCKIT_EXPORTS
   [[ ! -e $1 ]] || source "$1"

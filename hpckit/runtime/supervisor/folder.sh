@@ -15,7 +15,11 @@ enter_folder() {
   if [[ -n ${chdir-} ]]; then
     enter_chdir
   elif ((own_folder)); then
-    make_folder "$run/points/$step/$point" || { echo "$remarks" >>"$log" && return 1; }
+    make_folder "$run/points/$step/$point" || {
+      echo "$remarks" >>"$log"
+      folder_problem="its folder can't be set up${remarks:+: ${remarks##*$'\n'}}"
+      return 1
+    }
     cd "$run/points/$step/$point"
   else
     make_writable "$run"

@@ -133,13 +133,12 @@ is_empty() {
 
 # The folders further down that an output such as `results/` names, each between newlines. One search serves a batch.
 nested_outputs() {
-  local name found=$batch/nested spared=()
+  local name found=$batch/nested draft=$batch/nested.$index.$host.$$ spared=()
   [[ -n $nested_pattern ]] || return 0
   if [[ ! -e $found ]]; then
     for name in "${input_names[@]}"; do spared+=(-path "./$name" -prune -o); done
     { find . -maxdepth 4 "${spared[@]}" -type d -print | sed 's|$|/|' | grep -aE -- "$nested_pattern" | cut -c 3-; } \
-      >"$found.$index"
-    mv -f "$found.$index" "$found" || return
+      >"$draft" && mv -f "$draft" "$found" || return
   fi
   echo && cat "$found" && echo .
 }

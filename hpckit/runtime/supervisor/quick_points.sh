@@ -107,7 +107,7 @@ await_clearing() {
 clear_ended() { start_clearing && await_clearing; }
 
 relink_ended() {
-  local point alike=("${ended[@]}") paths=()
+  local point alike=("${ended[@]}") paths=() stuck=' '
   export LC_ALL=C
   cd "$run" || return
   if paths_in_each "${model_copies[@]}"; then
@@ -117,9 +117,11 @@ relink_ended() {
   if paths_in_each "${model_files[@]}"; then
     read -r -d '' -a alike < <(cksum "${paths[@]}" 2>/dev/null | like_shared "${#model_files[@]}")
   fi
-  relink_alike || return # The listings stay, for a resume.
+  relink_alike 2>/dev/null
   for point in "${ended[@]}"; do
-    if [[ " ${alike[*]} " == *" $point "* ]]; then
+    if [[ $stuck == *" $point "* ]]; then
+      : # Its listing stays, for a resume.
+    elif [[ " ${alike[*]} " == *" $point "* ]]; then
       litter+=("steps/$step/$point.copies")
     else
       relink_copies "$run/steps/$step/$point.copies" deletions
@@ -129,15 +131,14 @@ relink_ended() {
 }
 
 # The first point's links are made as any are, and the others get further names for those. xargs starts a process sooner
-# than this shell does.
+# than this shell does. `stuck` gets the points whose folders refuse the links.
 relink_alike() {
   local name folder=points/$step/${alike[0]-} target targets=() originals=()
   ((${#alike[@]} && ${#model_copies[@]})) || return 0
   for name in "${model_copies[@]}"; do shared_target "$name" && targets+=("$target") originals+=("$folder/$name"); done
-  link_targets || return
-  ((${#alike[@]} > 1)) || return 0
-  printf "points/$step/%s/\n" "${alike[@]:1}" | xargs -n 1 ln -Pf -- "${originals[@]}" 2>/dev/null && return
-  for name in "${alike[@]:1}"; do folder=points/$step/$name && link_targets || return; done
+  ((${#alike[@]} > 1)) && link_targets &&
+    printf "points/$step/%s/\n" "${alike[@]:1}" | xargs -n 1 ln -Pf -- "${originals[@]}" && return
+  for name in "${alike[@]}"; do folder=points/$step/$name && link_targets || stuck+="$name "; done
 }
 
 # paths_in_each NAME...: sets `paths`, in the shared folder and then in those of the points `alike`. Fails if there are none.

@@ -16,6 +16,7 @@ class Slurm(Scheduler):
     template = "slurm.sh.j2"
     attach = "terminal"
     spreads_points = True
+    mpi_variables = ("SLURM_JOBID", "SLURM_NODELIST")
     array_index_shell = "$SLURM_ARRAY_TASK_ID"
     job_id_shell = "SLURM_JOB_ID"
     kill_messages: ClassVar[Mapping[str, State]] = {
