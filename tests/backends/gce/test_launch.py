@@ -32,7 +32,8 @@ def test_all_that_is_wrong_is_reported_at_once(user, cloud, bucket, set_options)
     job = user.job("true", resources={"gpus": 1, "machine_type": "n1-huge"}, inputs={"data": f"gs://{BUCKET}/absent"})
     cloud.profile.write_text(cloud.profile.read_text().replace(BUCKET, "no-bucket"))
     said = user("submit", job, status=2).stderr
-    assert [line.split(":")[0].strip() for line in said.splitlines()[1:-1]] == [
+    assert said.startswith("It can use up to 24 GPU-hours")
+    assert [line.split(":")[0].strip() for line in said.splitlines()[2:-1]] == [
         "workdir", "gce.image", "gce.network", "inputs.data", "gce.min_cpu_platform", "resources.machine_type",
         "resources.gpu_type", "gce.zones",
     ]  # fmt: skip
