@@ -1,6 +1,6 @@
 """Keeps a long wait from loading the login node and the scheduler.
 
-A full report takes some thirty processes. So between two of them, a wait only *glances* at a few jobs' last verdicts,
+A full report takes some forty processes. So between two of them, a wait only *glances* at a few jobs' last verdicts,
 which takes none. Reports and the scheduler's answers both grow rarer as the wait goes on.
 """
 
