@@ -116,3 +116,20 @@ def test_a_folder_that_cant_be_set_up_says_why(user):
     run = user.wait(user.submit(command, sweep={"n": "0..1"}, points_per_job=2))
     assert run["reason"].startswith("its folder can't be set up: ")
     assert "points/main/1" in run["reason"]
+
+
+def test_a_cancel_that_cuts_the_copying_short_is_no_failure_and_loses_no_copy(user, tmp_path):
+    """The stand-in for cp is held up until the cancel, and then ends as if by its signal."""
+    user.write("data.txt", "whole\n")
+    waits = "until [ -e $HPCKIT_RUN_DIR/cancelled ]; do sleep 0.1; done"
+    slow = f"if mkdir {tmp_path}/held 2>/dev/null; then {waits}; exit 143; fi"
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/cp").write_text(f'#!/bin/sh\n[ -z "$HPCKIT_RUN_DIR" ] || {slow}\nexec /bin/cp "$@"\n')
+    (tmp_path / "bin/cp").chmod(0o755)
+    user.env["PATH"] = f"{tmp_path}/bin:{os.environ['PATH']}"
+    run = user.submit("cat data.txt", sweep={"n": "0..1"}, points_per_job=2)
+    until((tmp_path / "held").exists)
+    user("cancel", f"{run}/0")
+    until(lambda: Path(user.status(run)["dir"], "steps/main/1.log").exists())
+    assert states(user.wait(run)) == ["cancelled", "completed"]
+    assert user("resume", run, "--follow").stdout == "[0] whole\n"

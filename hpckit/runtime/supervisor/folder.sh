@@ -16,7 +16,7 @@ enter_folder() {
     enter_chdir
   elif ((own_folder)); then
     make_folder "$run/points/$step/$point" || {
-      echo "$remarks" >>"$log"
+      [[ -z $remarks ]] || echo "$remarks" >>"$log"
       folder_problem="its folder can't be set up${remarks:+: ${remarks##*$'\n'}}"
       return 1
     }

@@ -55,7 +55,14 @@ run_point() {
     record cancelled - "$need"
   elif ! enter_folder; then
     [[ -n $folder_problem ]] || folder_problem="its folder can't be set up"
-    record failed 1 "$folder_problem"
+    [[ -n $stopping ]] || pause 0.3 # A signal may have ended the copying before it reaches this process.
+    if is_cancelled; then
+      record cancelled
+    elif [[ -n $stopping ]]; then
+      record stopped
+    else
+      record failed 1 "$folder_problem"
+    fi
   else
     ((!limits_each_point)) || own_limit=$((SECONDS + own_seconds))
     run_attempts
