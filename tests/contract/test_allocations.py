@@ -25,7 +25,7 @@ def test_runs_share_an_allocations_gpus_and_wait_their_turn(user, site):
 
     user("cancel", first)
     user.await_log(third, "on")
-    assert user.log(third) == user.log(first)
+    assert user.log(first).startswith(user.log(third))  # Its shell may have told of the signal.
     site.shell(f"touch {user.status(second)['dir']}/shared/go")
     assert [user.wait(run)["state"] for run in (first, second)] == ["cancelled", "completed"]
 

@@ -58,8 +58,8 @@ def test_a_run_doesnt_outlast_its_terminal(slurm_user, on_terminal):
 
 
 def test_an_open_shell_keeps_the_allocation(slurm_user):
-    held = slurm_user("alloc", "--idle", "8s").stdout.strip()
-    assert slurm_user("shell", held, "--", "sleep 12; echo kept").stdout == "kept\n"
+    held = slurm_user("alloc", "--idle", "20s").stdout.strip()
+    assert slurm_user("shell", held, "--", "sleep 25; echo kept").stdout == "kept\n"
     assert slurm_user.wait(held)["state"] == "completed"
 
 

@@ -45,6 +45,7 @@ def test_their_folders_end_up_as_those_of_points_with_a_job_each(user):
     job = user.job('eval "$act"', sweep={"act": ACTS}, max_parallel=1, code={"exclude": ["job.yaml"]})
     runs = [user.wait(user("submit", job, "--set", f"points_per_job={count}").stdout.strip()) for count in (1, 99)]
     assert states(runs[0]) == states(runs[1]) == ["completed"] * len(ACTS)
+    until(lambda: not any(path for run in runs for path in Path(run["dir"]).glob("steps/main/*.copies")))
     alone, quick = (tree(Path(run["dir"], "points/main")) for run in runs)
     # A copy is checked a moment after its point's end, and stays if the shared file has changed by then.
     assert {path: it for path, it in quick.items() if path[-5:] != "b.txt"} == {
