@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from hpckit.config.job import Resources
 from hpckit.config.profile import Profile
+from hpckit.plan import sizing
 from hpckit.plan.steps import Problem, Step
 
 _OF_THE_QUEUE = ("partition", "account", "qos", "constraint")
@@ -99,7 +100,7 @@ def _excesses(step: Step, said: set[str], run: str, held: Resources, profile: Pr
     if asked.node_gpus and asked.gpu_type and held.node_gpus:
         partition = profile.partitions.get(held.partition or "")
         models = [held.gpu_type] if held.gpu_type else list(partition.gpu_type) if partition else []
-        if models and profile.gpu_name(asked.gpu_type).lower() not in [profile.gpu_name(m).lower() for m in models]:
+        if models and not sizing.is_among(asked.gpu_type, models, profile):
             problem = f"it asks for {asked.gpu_type}, and {has} {' or '.join(models)}"
             yield Problem("resources.gpu_type", problem, "leave out --in, to queue it")
         elif len(models) != 1:

@@ -1,7 +1,7 @@
 """Works out the resources that a job leaves open, and holds them against the site's partitions."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -177,9 +177,9 @@ def contradictions(resources: Resources) -> Iterator[Problem]:
         yield Problem("resources.tasks", "is more than nodes times tasks_per_node", "keep one of the two")
 
 
-def _is_among(model: str, partition: Partition, profile: Profile) -> bool:
+def is_among(model: str, models: Sequence[str], profile: Profile) -> bool:
     """The job and the partition may each use the site's name, or the one that `gpu_types` gives it."""
-    names = {profile.gpu_name(each).lower() for each in partition.gpu_type}
+    names = {profile.gpu_name(each).lower() for each in models}
     return profile.gpu_name(model).lower() in names
 
 
@@ -202,7 +202,12 @@ def _excesses(resources: Resources, where: str, partition: Partition, profile: P
         yield Problem(f"resources.{gpus_key}", f"{where} has no GPUs", "name a partition that has")
     elif partition.gpus_per_node and gpus > partition.gpus_per_node:
         yield excess(gpus_key, gpus, partition.gpus_per_node, " GPUs on a node")
-    if gpus and resources.gpu_type and partition.gpu_type and not _is_among(resources.gpu_type, partition, profile):
+    if (
+        gpus
+        and resources.gpu_type
+        and partition.gpu_type
+        and not is_among(resources.gpu_type, partition.gpu_type, profile)
+    ):
         has = " and ".join(partition.gpu_type)
         yield Problem("resources.gpu_type", f"{where} has {has}, not {resources.gpu_type}", "ask for what it has")
     if partition.max_nodes and (resources.nodes or 1) > partition.max_nodes:

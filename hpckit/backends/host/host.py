@@ -41,19 +41,16 @@ class Host:
         self._query_error = ""
         self._unkept: dict[tuple[str, ...], tuple[float, int, str]] = {}  # By the runs that were asked about.
 
-    def ask(self, request: str, *, public_until: bytes = b"") -> bytes:
+    def ask(self, request: str, *, public_until: bytes = b"", inline: bool = False) -> bytes:
         """Run a short script that may safely run twice. It can use `$workdir` and the scheduler's functions."""
-        reply = self.session.ask(request, public_until=public_until)
+        reply = self.session.ask(request, public_until=public_until, inline=inline)
         if reply.status:
             raise HpckitError(f"{self.profile.name}: {error_text(reply)}")
         return reply.stdout
 
     def ask_inline(self, request: str) -> bytes:
         """As `ask`, for the functions that run in the session's own shell."""
-        reply = self.session.ask(f"{request}\n:", inline=True)
-        if reply.status:
-            raise HpckitError(f"{self.profile.name}: {error_text(reply)}")
-        return reply.stdout
+        return self.ask(f"{request}\n:", inline=True)
 
     def query(self, request: str) -> str:
         """As `ask`, for an answer that the debug log may show. A report's notes are lines of the jobs' logs."""
