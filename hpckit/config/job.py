@@ -7,10 +7,13 @@ from itertools import chain
 from typing import NamedTuple
 
 from hpckit import addresses, registry
+from hpckit.config import annotations
 from hpckit.config.batch_script import SCRIPT, BatchScript
 from hpckit.config.environment import Environment, shell_text
+from hpckit.config.metrics import METRICS
+from hpckit.config.notify import Notify
 from hpckit.config.schema import Layer, Leaf, Problems, Section, Table, Tree, Value, fields, key
-from hpckit.config.schema.fields import COUNT, DURATION, FLAG, LINE, LINES, MEMORY, TEXT, TEXTS, WORD, choice, number
+from hpckit.config.schema.fields import COUNT, DURATION, FLAG, LINE, LINES, MEMORY, TEXT, TEXTS, WORD, number
 from hpckit.config.schema.yaml_reader import Node, Sequence
 from hpckit.config.sweep import Sweep, SweepKind
 from hpckit.config.units import Duration, Memory, parse_indices
@@ -18,13 +21,6 @@ from hpckit.config.variables import param_name
 from hpckit.errors import InputError
 
 LAUNCHERS = ("none", "mpi", "horovod", "torchrun")  # A scheduler may add one of its own.
-
-
-def _name(text: str) -> str:
-    text = fields.line(text)
-    if len(text) > 100 or re.search(r"[/\\\"]", text):
-        raise InputError(f"{text[:100]!r} can't name a job", 'use at most 100 characters, and no / \\ or "')
-    return text
 
 
 def _command(node: Node) -> str | tuple[str, ...]:
@@ -183,12 +179,6 @@ class Code:
     max_size: Memory = key(MEMORY, "Stop if the code is larger than this.", Memory(256))
 
 
-@dataclass(frozen=True)
-class Notify:
-    when: tuple[str, ...] = key(fields.listed(choice("begin", "end", "fail")), "When to send mail.", ())
-    email: str | None = key(WORD, "Where to. The default is the site's address for you.")
-
-
 _RESOURCE_ALIASES = {
     "mem": "memory", "ram": "memory", "mem_per_cpu": "memory_per_cpu", "cpus": "cpus_per_task",
     "cores": "cpus_per_task", "ntasks": "tasks", "ntasks_per_node": "tasks_per_node", "gres": "gpus_per_node",
@@ -214,6 +204,7 @@ class Settings:
     resources: Resources = key(Section(Resources, aliases=_RESOURCE_ALIASES), "What to ask for.")
     environment: Environment = key(Section(Environment, aliases={"env": "variables"}), "What to set up.")
     outputs: tuple[str, ...] = key(LINES, "What `hpckit fetch` brings back.", ())
+    metrics: tuple[str, ...] = key(METRICS, "The JSON or JSON Lines files that `hpckit results` reads.", ())
     directives: dict[str, tuple[str, ...]] = key(DIRECTIVES, "Options passed to a scheduler as they are.")
     sweep: Sweep | None = key(SweepKind(), "A grid of params, or a list of chosen points.")
     array: tuple[int, ...] = key(
@@ -227,7 +218,7 @@ class Settings:
     max_requeues: int = key(number(0, 1000), "How often to queue again at the time limit or on preemption.", 0)
     stop_signal: str | None = key(fields.scalar(_signal, {"type": "string"}), "Warns each rank before the limit.")
     stop_notice: Duration | None = key(DURATION, "How long before the time limit the warning comes.")
-    notify: Notify = key(Section(Notify, shorthand="when"), "The scheduler's mail: begin, end, fail.")
+    notify: Notify = key(Section(Notify, shorthand="when"), "When to send mail, or to post to a webhook.")
     ports: tuple[int, ...] = key(fields.listed(number(1, 65535)), "Ports that the job serves.", ())
     keep_alive: Duration | None = key(DURATION, "How long the VM outlives its job, on Compute Engine.")
     run_as: str | None = key(RUN_AS, "The user that the job runs as, on Compute Engine.")
@@ -247,7 +238,9 @@ class StepSettings(Settings):
 class JobSettings(Settings):
     """What any layer may set: a profile's defaults, the file, its entry for a cluster, or flags."""
 
-    name: str | None = key(fields.scalar(_name), "The job's name. The default is the file's stem.")
+    name: str | None = key(annotations.NAME, "The job's name. The default is the file's stem.")
+    tags: tuple[str, ...] = key(annotations.TAGS, "Words by which `status --tag` finds the run.", ())
+    note: str = key(annotations.NOTE, "What the run is for.", "")
     code: Code = key(Section(Code, shorthand="root"), "The folder to ship, or false.")
     chdir: StartFolder | None = key(
         _StartFolderKind(_start_folder, {"type": "string"}), "Start in this folder on the cluster, and ship nothing."
