@@ -5,9 +5,9 @@ copy_again() {
   local run=$1 link target draft=.hpckit-partial-$$
   mkdir -p "$run/points/$2/$3" && cd "$run/points/$2/$3" || exit
   while IFS= read -r -d '' link; do
-    shared_target "${link#./}"
-    [[ $(readlink -- "$link") == "$target" && -f $link && -w $link && ! -L $run/shared/$link ]] || continue
-    cp -p -- "$link" "$draft" && mv -f -- "$draft" "$link" && list_paths "$link" >>"$run/steps/$2/$3.copies" ||
+    is_own_link "${link#./}" "$(readlink -- "$link")" && [[ -f $link ]] || continue
+    [[ $target == */.hpckit-seen/* || (-w $link && ! -L $run/shared/$link) ]] || continue
+    cp -p -- "$link" "$draft" && chmod u+w "$draft" && mv -f -- "$draft" "$link" && list_paths "$link" >>"$run/steps/$2/$3.copies" ||
       { rm -f "$draft"; refuse 1 "can't copy $link for the point: is the disk full?"; }
   done < <(find . -type l -print0)
 }

@@ -1,12 +1,14 @@
 # steps/STEP/POINT.copies lists the copies of shared files that a running point has, and POINT.bases what those that it
-# has changed or deleted were copied from. POINT.links lists the copied links that an ended point keeps.
-# It needs staging.sh, and `run`.
+# has changed or deleted were copied from. POINT.links lists the unchanged copies that an ended point keeps.
+# .hpckit-seen/N has the Nth version of each shared file that points have had, read-only. It needs staging.sh, and `run`.
 
 # relink_copies LISTING [deletions]: the copies that the point hasn't changed give way to links, so that they take no room, pass
 # for no output, and are copied anew at its next start. With `deletions`, those that are gone stay so.
 relink_copies() (
-  local kind path folder='' targets=() point=${1#"$run"/steps/}
+  local kind path start folder='' targets=() staying=() point=${1#"$run"/steps/} version is_known may_link=1
   IFS= read -r -n 1 kind <"$1"
+  # To root nothing is read-only, so a later step's write would go through a link.
+  ((EUID)) || ! grep -sqE "\"needs(_end)?\": \[[^]]*\"${point%/*}\"" "$run/run.json" || may_link=''
   if ! cd "$run/points/${point%.copies}" 2>/dev/null; then
     :
   elif [[ $kind == c ]]; then # The copying was cut short, and the point never started.
@@ -16,21 +18,52 @@ relink_copies() (
       kind=${path%% *} path=${path#* }
       if [[ $kind == missing ]]; then
         [[ -z ${2-} ]] || printf '%s\0' "$path" "deleted $(base_of "$path")" >>"${1%.copies}.bases"
+      elif [[ -L $path && $kind == changed ]] && is_own_link "${path#./}" "$(readlink -- "$path")"; then
+        : # An earlier try got this far.
       # A copy that was renamed may have the size and time of the one that it replaced.
-      elif [[ $kind == changed ]] || ! { [[ -L $path ]] || cmp -s -- "$path" "$run/shared/$path"; }; then
+      elif [[ $kind == changed ]] || ! { [[ -L $path ]] || find_version "$path" || cmp -s -- "$path" "$run/shared/$path"; }; then
         note_base "${1%.copies}.bases" "$path"
-      elif [[ -L $path && $(readlink -- "$path") != /* ]]; then # It may lead to a file that the point has written.
-        list_paths "$path" >>"${1%.copies}.links" || exit
+      elif [[ -L $path ]]; then # A relative one may lead to a file that the point has written.
+        if [[ $(readlink -- "$path") == /* ]]; then add_link "$path" shared || exit; else staying+=("$path"); fi
+      elif [[ -n $may_link ]] && { ((is_known)) || add_version "$path"; }; then
+        add_link "$path" ".hpckit-seen/$version" || exit
       else
-        [[ ${path%/*} == "$folder" ]] || { link_targets && folder=${path%/*} targets=(); } || exit
-        shared_target "${path#./}"
-        targets+=("$target")
+        staying+=("$path")
       fi
-    done < <(compare_with "$1" . | LC_ALL=C grep -aE '^(same|changed|missing) ' | as_paths)
+    done < <(with_modes=1 compare_with "$1" . | LC_ALL=C grep -aE '^(same|changed|missing) ' | as_paths)
     link_targets || exit
+    for ((start = 0; start < ${#staying[@]}; start += 200)); do list_paths "${staying[@]:start:200}" >>"${1%.copies}.links" || exit; done
   fi
   rm -f "$1"
 )
+
+# find_version PATH: sets `version` to the one that this file is. If it is none, that is the next free one.
+find_version() {
+  local seen
+  version=0 is_known=0
+  while version=$((version + 1)) && seen=$run/.hpckit-seen/$version/$1 && [[ -e $seen ]]; do
+    [[ $1 -nt $seen || $1 -ot $seen ]] || ! cmp -s -- "$1" "$seen" || { is_known=1 && return; }
+  done
+  return 1
+}
+
+# add_version PATH: as `version`, unless another point gets there first.
+add_version() {
+  local seen=$run/.hpckit-seen/$version/$1 draft=$run/.hpckit-partial-seen.$HOSTNAME.${BASHPID:-$$}
+  if { [[ -d ${seen%/*} ]] || mkdir -p -- "${seen%/*}"; } && cp -p -- "$1" "$draft" && chmod a-w "$draft"; then
+    mv -n -- "$draft" "$seen"
+    [[ -e $draft ]] || return 0
+  fi
+  rm -f -- "$draft"
+  find_version "$1"
+} 2>/dev/null
+
+# add_link PATH ORIGIN: adds to `targets`, which are linked together for as long as they lie in one folder.
+add_link() {
+  shared_target "${1#./}" "$2"
+  if ((${#targets[@]})) && [[ ${target%/*} != "${targets[0]%/*}" ]]; then link_targets && targets=() || return; fi
+  folder=${1%/*} targets+=("$target")
+}
 
 # drop_kept_links LISTING FOLDER: so that they are copied anew, as the shared folder has them now.
 drop_kept_links() {
@@ -53,10 +86,17 @@ base_of() {
   done
 }
 
-# shared_target PATH: sets `target` to what a point's link at this path holds.
+# shared_target PATH [ORIGIN]: sets `target` to what a point's link at this path holds.
 shared_target() {
   local slashes=${1//[!\/]/} up=../
-  target=../../../${slashes//\//$up}shared/$1
+  target=../../../${slashes//\//$up}${2:-shared}/$1
+}
+
+# is_own_link PATH TARGET: whether hpckit has made a point's link at this path.
+is_own_link() {
+  local version=${2#*/.hpckit-seen/}
+  shared_target "$1"
+  [[ $2 == "$target" ]] || { shared_target "$1" ".hpckit-seen/${version%%/*}" && [[ $2 == "$target" ]]; }
 }
 
 # link_targets: makes the links to `targets` in `folder`. Where the file system allows it, all points' links to one

@@ -4,14 +4,15 @@
 # hpckit put there and finds unchanged, and only those may be replaced or deleted.
 
 copy_limit=$((1 << 30)) copy_count=10000 # The bytes and files of a copy that one input, or one point, may get.
+with_modes=''
 
 # as_lines [d]: the files and links of the listing on the input, or else its folders, as "KIND SIZE MTIME LINK\2PATH".
-# A newline in a name becomes \1. A damaged record is left out.
+# A newline in a name becomes \1. A damaged record is left out. With `with_modes` set, the mode follows the KIND.
 as_lines() {
-  LC_ALL=C tr '\n\0' '\001\n' | LC_ALL=C awk -v folders="${1-}" 'NR % 2 { head = $0; next }
+  LC_ALL=C tr '\n\0' '\001\n' | LC_ALL=C awk -v folders="${1-}" -v modes="$with_modes" 'NR % 2 { head = $0; next }
     { split(head, facts, " "); sub(/^[^ ]* [^ ]* [^ ]* [^ ]* /, "", head) }
     facts[1] !~ /^.$/ || facts[2] !~ /^[0-9]+$/ { next }
-    (facts[1] == "d") == (folders != "") { print facts[1], facts[3], facts[4], $0 "\002" head }'
+    (facts[1] == "d") == (folders != "") { print facts[1] (modes ? facts[2] : ""), facts[3], facts[4], $0 "\002" head }'
 }
 
 as_paths() { LC_ALL=C tr '\n\001' '\0\n'; }

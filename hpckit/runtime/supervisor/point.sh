@@ -112,8 +112,7 @@ leads_to_output() { [[ $1 =~ $parents_pattern || $nested == *$'\n'"$1"* ]]; }
 drop_links() {
   local head link target links=()
   while IFS= read -r -d '' head && IFS= read -r -d '' link; do
-    shared_target "$1${head##*/}"
-    [[ $link != "$target" ]] || links+=("$own/$1${head##*/}") was_linked+=$1${head##*/}$'\n'
+    ! is_own_link "$1${head##*/}" "$link" || links+=("$own/$1${head##*/}") was_linked+=$1${head##*/}$'\n'
   done < <(list_paths "$own/$1" -mindepth 1 -maxdepth 1 -type l)
   ((${#links[@]} == 0)) || printf '%s\0' "${links[@]}" | xargs -0 rm -f --
 }

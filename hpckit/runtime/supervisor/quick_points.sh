@@ -107,7 +107,7 @@ await_clearing() {
 clear_ended() { start_clearing && await_clearing; }
 
 relink_ended() {
-  local point alike=("${ended[@]}") paths=() stuck=' '
+  local point alike=("${ended[@]}") paths=() linked=' ' with_modes=1
   export LC_ALL=C
   cd "$run" || return
   if paths_in_each "${model_copies[@]}"; then
@@ -119,26 +119,27 @@ relink_ended() {
   fi
   relink_alike 2>/dev/null
   for point in "${ended[@]}"; do
-    if [[ $stuck == *" $point "* ]]; then
-      : # Its listing stays, for a resume.
-    elif [[ " ${alike[*]} " == *" $point "* ]]; then
+    if [[ $linked == *" $point "* ]]; then
       litter+=("steps/$step/$point.copies")
-    else
-      relink_copies "$run/steps/$step/$point.copies" deletions
+    elif [[ -e steps/$step/$point.copies ]]; then # If its folder refuses the links, the listing stays, for a resume.
+      relink_copies "$run/steps/$step/$point.copies" deletions 2>/dev/null
     fi
   done
   ((${#litter[@]} == 0)) || rm -f -- "${litter[@]}"
 }
 
 # The first point's links are made as any are, and the others get further names for those. xargs starts a process sooner
-# than this shell does. `stuck` gets the points whose folders refuse the links.
+# than this shell does. `linked` gets the points that are done.
 relink_alike() {
-  local name folder=points/$step/${alike[0]-} target targets=() originals=()
-  ((${#alike[@]} && ${#model_copies[@]})) || return 0
-  for name in "${model_copies[@]}"; do shared_target "$name" && targets+=("$target") originals+=("$folder/$name"); done
-  ((${#alike[@]} > 1)) && link_targets &&
-    printf "points/$step/%s/\n" "${alike[@]:1}" | xargs -n 1 ln -Pf -- "${originals[@]}" && return
-  for name in "${alike[@]}"; do folder=points/$step/$name && link_targets || stuck+="$name "; done
+  local name originals=()
+  ((${#alike[@]})) || return 0
+  if ((${#model_copies[@]})); then
+    relink_copies "$run/steps/$step/${alike[0]}.copies" deletions && ((${#alike[@]} > 1)) || return
+    originals=("${model_copies[@]/#/points/$step/${alike[0]}/}")
+    for name in "${originals[@]}"; do [[ -L $name ]] || return; done
+    printf "points/$step/%s/\n" "${alike[@]:1}" | xargs -n 1 ln -Pf -- "${originals[@]}" || return
+  fi
+  linked=" ${alike[*]} "
 }
 
 # paths_in_each NAME...: sets `paths`, in the shared folder and then in those of the points `alike`. Fails if there are none.

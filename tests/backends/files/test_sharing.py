@@ -62,6 +62,44 @@ def test_a_shipped_link_leads_to_the_points_own_file_after_its_end_and_gives_way
 
 
 @pytest.mark.cluster
+@pytest.mark.parametrize("points_per_job", [1, 3])
+@pytest.mark.parametrize("who", ["user", "slurm_user"])  # The first may be root.
+def test_a_later_steps_write_into_a_points_folder_lands_there_or_fails(request, who, points_per_job):
+    user = request.getfixturevalue(who)
+    user.write("A", "shipped\n")
+    steps = {
+        "gen": {"command": "true", "sweep": THREE, "points_per_job": points_per_job},
+        "later": {"needs": ["gen"], "command": "sleep 2; echo more >>../points/gen/1/A"},
+    }
+    run = user.wait(user.submit(steps=steps))
+    landed = run["state"] == "completed"
+    assert [Path(run["dir"], name, "A").read_text() for name in ("shared", "points/gen/0", "points/gen/2")] == [
+        "shipped\n"
+    ] * 3
+    assert fetched(user, run["id"]) == ({"points/gen/1/A": b"shipped\nmore\n"} if landed else {})
+    assert landed or "read-only" in user("why", run["id"]).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("points_per_job", [1, 3])
+def test_an_ended_point_shows_the_files_that_it_ran_with(user, points_per_job):
+    for name in ("A", "B", "tool"):
+        user.write(name, "one")
+    command = '[ $n != 0 ] || chmod +x tool; [ $n != 2 ] || [ "$HPCKIT_ATTEMPT" = 2 ]'
+    run = user.wait(user.submit(command, sweep=THREE, points_per_job=points_per_job))
+    stamp = (user.project / "A").stat()
+    os.utime(user.write("A", "two"), ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    (user.project / "B").unlink()
+    user("resume", run["id"], "--fresh-code", "--follow")
+    until(lambda: not list(Path(run["dir"]).glob("steps/main/*.copies")))
+    points = Path(run["dir"], "points/main")
+    assert [(points / name).read_text() for name in ("1/A", "1/B", "2/A")] == ["one", "one", "two"]
+    assert not os.path.lexists(points / "2/B")
+    assert [os.access(points / f"{n}/tool", os.X_OK) for n in range(3)] == [True, False, False]
+    assert list(fetched(user, run["id"])) == ["points/main/0/tool"]
+
+
+@pytest.mark.cluster
 def test_points_keep_their_own_of_an_earlier_steps_file_and_one_too_large_is_read_only(slurm_user):
     user = slurm_user
     steps = {
