@@ -12,7 +12,7 @@ from hpckit.states import State
 
 _OF_JOB_FILES = re.compile(
     r"hpckit (resume|clean)|\b(resources|environment)\.\w|launcher|max_requeues|\bprofile|`(code|strict)|HPCKIT_"
-    r"|by git|venv, conda|points_per_job|`outputs`|inputs"
+    r"|by git|venv, conda|points_per_job|`outputs`|inputs|params|hpckit submit|shipped"
 )
 
 

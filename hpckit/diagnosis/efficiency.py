@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from hpckit.config.job import Resources
@@ -24,13 +25,30 @@ class Use(NamedTuple):
     gpu_memory_mib: int | None = None
 
 
+class Sampled(NamedTuple):
+    """By the supervisor, on the job's first node."""
+
+    cpu_seconds: float | None = None
+    memory_mib: int | None = None
+    gpu_percent: int | None = None
+    gpu_memory_mib: int | None = None
+
+    @classmethod
+    def of(cls, figures: Iterable[str]) -> "Sampled":
+        return cls(*(int(text) if text else None for text in figures))
+
+
 def measure(job: Job, resources: Resources, details: Details, notes: str) -> Use | None:
-    """The scheduler's figures cover every node. The supervisor's samples fill in for a job on one."""
+    """Of a job that has ended."""
     if not (job.started and job.ended):
         return None
-    seconds = job.ended - job.started
-    sample = next((found for found in reversed(_SAMPLE.findall(notes)) if int(found[0]) == job.key[1]), None)
-    cpu, memory, gpu, gpu_memory = (int(text) if text else None for text in sample[1:]) if sample else [None] * 4
+    figures = next((found[1:] for found in reversed(_SAMPLE.findall(notes)) if int(found[0]) == job.key[1]), ())
+    return combine(job.ended - job.started, resources, details, Sampled.of(figures))
+
+
+def combine(seconds: float, resources: Resources, details: Details, sampled: Sampled) -> Use:
+    """The scheduler's figures cover every node. The supervisor's samples fill in for a job on one."""
+    cpu, memory, gpu, gpu_memory = sampled
     if (resources.nodes or 1) > 1:
         cpu = memory = None
     cpu = details.cpu_seconds or cpu

@@ -18,6 +18,8 @@ class Finding(NamedTuple):
     starts: str = "by itself"
     weak: bool = False
     despite_warning: bool = False  # RCCL reports its errors as warnings.
+    at_end: int = 0  # Programs often print it and go on, so it counts only in so many last lines of a log.
+    place: str = ""  # The user's own line in its traceback.
 
 
 def first(scheduler: str, section: str, lines: Sequence[str], run: str = "") -> Finding | None:
@@ -33,9 +35,16 @@ def each(scheduler: str, section: str, lines: Iterable[str], run: str = "") -> I
             yield number, found
 
 
+def boilerplate(scheduler: str) -> list[tuple[str, str, str]]:
+    """For each kind, the patterns of its first line, of its last if it is a block, and of what still counts in that."""
+    return [("|".join(rule.patterns), rule.until, rule.keep) for rule in _rules(scheduler, "boilerplate")]
+
+
 class _Rule(NamedTuple):
     patterns: list[str]
     finding: Finding
+    until: str = ""
+    keep: str = ""
 
     def apply(self, line: str, run: str) -> Finding | None:
         if not (match := next(filter(None, (re.search(pattern, line) for pattern in self.patterns)), None)):
@@ -52,6 +61,9 @@ def _rules(scheduler: str, section: str) -> list[_Rule]:
         shared = common["findings"][rule.pop("finding")] if "finding" in rule else {}
         patterns = rule.pop("match")
         compiled = map(re.compile, [patterns] if isinstance(patterns, str) else patterns)
+        if section == "boilerplate":
+            block = {key: re.compile(pattern).pattern for key, pattern in rule.items()}
+            return _Rule([each.pattern for each in compiled], Finding(""), **block)
         return _Rule([each.pattern for each in compiled], Finding(**shared, **rule))
 
     rules = list(map(build, common[section]))

@@ -54,6 +54,7 @@ waiting:  # The scheduler's reason. The first rule that matches wins. `starts` i
 
 log:  # The earliest line that matches wins. A `weak` rule counts only where no other, and no exception, explains it.
   # A line that calls itself a warning counts only for a rule with `despite_warning`.
+  # A weak rule with `at_end` counts only in the exception that ended the job, or in so many last lines.
   - {match: ['uncorrectable ECC error'], finding: node_failure}
   - match:
       - '\\r'': command not found'
@@ -91,6 +92,9 @@ log:  # The earliest line that matches wins. A `weak` rule counts only where no 
   - match: ['\b(\w+): is not set$']
     cause: a path of the job uses ${0}, which isn't set on the node
     fix: correct its name, or set it under environment.variables
+  - match: ['hpckit: ([^ ]+) would use the GPUs and cores of the other points or runs']
+    cause: hpckit refused {0}, since other points or runs share this job, and a step would take their GPUs and cores
+    fix: start the program without {0}; or give it a job of its own, without points_at_once and --in
   - match: ['^hpckit: (\S+) could not be pulled']
     cause: the image {0} could not be pulled
     fix: check its name and tag, and that the node reaches the registry
@@ -114,6 +118,108 @@ log:  # The earliest line that matches wins. A `weak` rule counts only where no 
       - '\brank: line \d+: (\S+): No such file'  # The shell that each rank starts in.
     cause: the command {0} wasn't found
     fix: check its spelling, and load the module or environment that has it
+  - match: [': error: unrecognized arguments: (.+)', 'arguments are not used by the HfArgumentParser: (.+)']
+    cause: the program doesn't take the arguments {0}
+    fix: >-
+      check their spelling; they may come from `params` or the words after `--`;
+      `params_as: flags` writes --key value, as argparse wants, and `params_as: hydra` writes key=value, as Hydra does
+  - match: [': error: the following arguments are required: (.+)', ': error: one of the arguments (.+) is required']
+    cause: the program needs {0}, and the command doesn't give it
+    fix: >-
+      add it to the command; or set it under `params` with `params_as: flags`,
+      or add it after `--`, as in `hpckit submit job.yaml -- --key value`
+  - match: [': error: argument ([^ ]+): (expected .*arguments?)$', ': error: argument ([^ ]+): (invalid .* value: '''')$']
+    cause: the program got no value for {0}
+    fix: >-
+      if the command gives it a variable, check that it is set; `params` sets one;
+      write a value that starts with a hyphen as --key=value
+  - match: [': error: argument ([^ ]+): ignored explicit argument']
+    cause: the program's {0} is a switch, and takes no value
+    fix: write it alone in the command; take it out of `params`
+  - match: [': error: argument ([^ ]+): (.+)', ': error: ambiguous option: ([^ ]+) (could match .+)']
+    cause: "the program refuses its argument {0}: {1}"
+    fix: correct it in the command; it may also come from `params`, a sweep or the words after `--`
+  - match: ['Could not override ''([^'']+)''']
+    cause: Hydra's config has no {0} to override
+    fix: check its spelling, or write +{0}=VALUE to add it; it may come from `params` or the words after `--`
+  - match: ['Could not append to config\. An item is already at ''([^'']+)''']
+    cause: Hydra's config has {0} already, so + can't add it
+    fix: write it without the +, or with ++
+  - match: ['In ''[^'']+'': Could not find ''([^'']+)''', '^Could not load ''([^'']+)''\.$']
+    cause: Hydra has no config {0}
+    fix: choose one of the options that `hpckit logs {run}` lists; if it is new, check that it isn't ignored by git
+  - match: ['Cannot find primary config ''([^'']+)''', 'Check that the config directory ''([^'']+)'' exists']
+    cause: Hydra can't find the config {0}
+    fix: check config_path and config_name; if they are right, check that it isn't ignored by git
+  - match: ['You must specify ''([^'']+)'', e\.g', 'MissingMandatoryValue: Missing mandatory value: ([^ ]+)']
+    cause: Hydra's config needs a value for {0}
+    fix: >-
+      add {0}=VALUE to the command; or set it under `params` with `params_as: hydra`,
+      or add it after `--`, as in `hpckit submit job.yaml -- {0}=VALUE`
+  - match: ['Ambiguous value for argument ''(.+)''']
+    cause: Hydra takes the commas in {0} for a sweep
+    fix: write a list as key=[a,b]; for a job for each value, list them under `sweep`
+  - match: ['Error parsing override ''', 'input .* expecting <EOF>$', '^no viable alternative at input', 'OverrideParseException: ']
+    cause: Hydra can't read one of its overrides
+    fix: >-
+      write each as key=value, and a value with = or ( in it as "key='value'";
+      `params_as: hydra` writes `params` in that form
+  - match: ['Error locating target ''([^'']+)''']
+    cause: Hydra can't import the _target_ {0}
+    fix: check its spelling, and that its package is installed; HYDRA_FULL_ERROR=1 under environment.variables shows why
+  - match: ['Error in call to target ''([^'']+)''']
+    cause: "{0} failed when Hydra called it"
+    fix: check its arguments in the config; HYDRA_FULL_ERROR=1 under environment.variables shows the traceback
+    weak: true
+  - match: ['resolving interpolation: "Environment variable ''([^'']+)'' not found']
+    cause: Hydra's config reads ${0}, which isn't set in the job
+    fix: set it for the job; environment.variables does that, or environment.secrets for a token
+  - match: ['InterpolationKeyError: Interpolation key ''([^'']+)'' not found', 'Config[A-Za-z]+Error: Key ''([^'']+)'' is not in struct']
+    cause: Hydra's config has no key {0}
+    fix: check its spelling, or add it to the config; then `hpckit resume {run} --fresh-code`
+    weak: true
+  - match:
+      - 'LocalEntryNotFoundError'
+      - 'OfflineModeIsEnabled'
+      - 'We couldn''t connect to ''[^'']+'' to load (the files|this file)'
+      - 'Couldn''t reach ''[^'']+'' on the Hub'
+    cause: a model or data set isn't in the Hugging Face cache, and the job can't download it
+    fix: >-
+      download it on the login node, into an HF_HOME that compute nodes see;
+      a line such as `hf download NAME` under environment.prepare does that before the job is queued
+    weak: true
+    at_end: 5
+  - match: ['wandb.*Network error \(', 'wandb\.errors\..*(dial tcp|Run initialization has timed out)']
+    cause: Weights & Biases can't reach its server, and compute nodes often have no network
+    fix: set WANDB_MODE=offline, and run `wandb sync` afterwards; environment.variables sets it
+    weak: true
+    at_end: 5
+    despite_warning: true
+  - match:
+      - 'Temporary failure in name resolution'
+      - '(urlopen error|ConnectError:|new connection:) \[Errno (-2|101|110|113)\]'
+      - 'Errno 101\] Network is unreachable'
+      - 'NameResolutionError'
+      - 'ConnectTimeout(Error)?[:(]'
+      - 'urlopen error timed out'
+      - 'Could not resolve host: '
+      - 'Failed to connect to [^ ]+ port 443'
+      - 'unable to resolve host address'
+    cause: the job can't reach the network, and compute nodes often have none
+    fix: >-
+      download what it needs on the login node, or set the site's proxy in https_proxy;
+      the lines under environment.prepare run there before the job is queued, and so does environment.install
+    weak: true
+    at_end: 5
+    despite_warning: true  # As pip calls it.
+  - match:
+      - 'fatal: [Nn]ot a git repository'
+      - 'InvalidGitRepositoryError'
+      - 'Command .*git.{1,4}rev-parse.* exit status 128'
+    cause: the job's folder is not a git repository
+    fix: .git isn't shipped, so read the commit from $HPCKIT_GIT_COMMIT; let the program go on where git fails
+    weak: true
+    at_end: 1
   - match: ['(?:CUDA|HIP) (?:error: )?out of memory', 'OOM when allocating tensor', 'hipErrorOutOfMemory']
     cause: it ran out of memory on the GPU, which resources.memory doesn't change
     fix: use a smaller batch, mixed precision or a larger GPU; check that the ranks don't all use GPU 0
@@ -201,6 +307,18 @@ log:  # The earliest line that matches wins. A `weak` rule counts only where no 
     cause: NCCL (or AMD's RCCL) failed
     fix: run it again with NCCL_DEBUG=WARN under environment.variables, and read the first NCCL WARN line
     weak: true
+  - match: ['failed \(exitcode: -9\) local_rank: ([0-9]+)']
+    cause: local rank {0} was killed; that is often for its memory, but the scheduler doesn't say so
+    fix: look for that rank's last lines in `hpckit logs {run}`
+    weak: true
+  - match: ['failed \(exitcode: -(6|11)\) local_rank: ([0-9]+)']
+    cause: local rank {1} crashed in native code, and torchrun ended any others
+    fix: check that its libraries' versions fit together
+    weak: true
+  - match: ['failed \(exitcode: (-?[0-9]+)\) local_rank: ([0-9]+)']
+    cause: local rank {1} exited with code {0}, and torchrun ended any others
+    fix: look for that rank's last lines in `hpckit logs {run}`
+    weak: true
   - match: ['Watchdog caught collective operation timeout', 'Horovod has been shut down', 'ChildFailedError']
     cause: another rank failed or stalled first
     fix: look for the earliest error of any rank in `hpckit logs {run}`
@@ -222,6 +340,27 @@ log:  # The earliest line that matches wins. A `weak` rule counts only where no 
     cause: rank {0} failed first, and mpirun ended any others
     fix: look for that rank's last lines in `hpckit logs {run}`
     weak: true
+
+boilerplate:  # Never quoted. A weak log rule may still learn from it which rank has failed.
+  # With `until`, the lines down to that one go too, but for those that match `keep`. So does an exception's traceback.
+  - match: ['^\s*(?:-{20,}|={20,}|\*{20,}|#{20,})$']
+  - match:
+      - '^Primary job +terminated normally'
+      - '^\w+ (?:detected that one or more processes exited|noticed that process rank|has exited due to process rank)'
+      - '^MPI_ABORT was invoked on rank'
+    until: '^-{20,}$'
+  - {match: ['BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES'], until: '^={20,}$'}
+  - {match: ['\.ChildFailedError:'], until: '^Root Cause \(first observed failure\)'}
+  - {match: ['^Root Cause \(first observed failure\)'], until: '^={20,}$'}
+  - {match: ['Horovod detected that one or more processes exited'], until: '^Exit code: '}
+  - match:
+      - 'failed \(exitcode: -?\d+\) local_rank: '
+      - 'Sending process \d+ closing signal'
+      - 'Received \S+ death signal, shutting down workers'
+      - 'elastic\.multiprocessing\.api\.SignalException: '
+      - 'Setting OMP_NUM_THREADS environment variable for each process'
+      - 'distributed/run\.py:\d+\] *\**$'
+      - '^\s*Process name: \[\S+,\d+\]'
 
 exit_code:  # The last resort.
   - match: ['^126$']

@@ -1,18 +1,20 @@
 """Answers `hpckit why`: gathers what is known of a run's jobs, and has it diagnosed."""
 
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from hpckit import backends, feedback
 from hpckit.backends.adopted.facts import AdoptedFacts
 from hpckit.config.job import Resources
-from hpckit.diagnosis import adopted, efficiency, failures, rules
+from hpckit.diagnosis import adopted, efficiency, failures, missing, rules, running
 from hpckit.diagnosis.rules import Finding
 from hpckit.errors import HpckitError, InputError
 from hpckit.formatting import roughly
-from hpckit.records import Job, Record
-from hpckit.runs import resubmitting, waiting
+from hpckit.plan.steps import Plan
+from hpckit.records import Job, JobKey, Record
+from hpckit.runs import missing_files, resubmitting, samples, waiting
 from hpckit.runs.selection import Selection
 from hpckit.schedulers.accounting import Details
 from hpckit.states import State
@@ -43,15 +45,23 @@ class Explanation:
 def explain(selection: Selection) -> list[Explanation]:
     """One job for each way in which they went wrong or wait. If none did, the longest of each step."""
     record, jobs = selection.record, selection.jobs
-    wrong = [job for job in jobs if _is_wrong(job)]
+    plan = _plan_of(record)
+    requested = _requested(plan)
+    sampled = _samples(record) if any(job.state is State.RUNNING for job in jobs) else {}
+    idle = {
+        job.key
+        for job in jobs
+        if job.state is State.RUNNING
+        and running.idle_gpus(sampled.get(job.key), _run_time(job), requested.get(job.step, Resources()))
+    }
+    wrong = [job for job in jobs if _is_wrong(job) or job.key in idle]
     groups: dict[object, list[Job]] = {}
     for job in wrong or sorted(jobs, key=lambda job: (job.started or 0) - (job.ended or 0)):
         # The steps that a failure kept from starting make one group.
         step = job.step if job.started or job.state.active else None
         groups.setdefault((step, job.state, job.exit_code, job.reason), []).append(job)
     chosen = sorted(groups.values(), key=lambda group: not group[0].started)[:_MOST_JOBS]
-    requested = resources_of(record)
-    return [_explain(record, job, requested.get(job.step, Resources()), others) for job, *others in chosen]
+    return [_explain(record, plan, job, sampled.get(job.key), others) for job, *others in chosen]
 
 
 def _is_wrong(job: Job) -> bool:
@@ -59,15 +69,36 @@ def _is_wrong(job: Job) -> bool:
 
 
 def resources_of(record: Record) -> dict[str, Resources]:
-    if record.adopted:
-        return {}
+    return _requested(_plan_of(record))
+
+
+def _requested(plan: Plan | None) -> dict[str, Resources]:
+    return {step.name: step.as_point.resources for step in plan.steps} if plan else {}
+
+
+def _plan_of(record: Record) -> Plan | None:
     try:
-        return {step.name: step.as_point.resources for step in resubmitting.stored_plan(record).steps}
+        return None if record.adopted else resubmitting.stored_plan(record)
     except InputError:  # It was submitted from another machine, with another profile.
+        return None
+
+
+def _samples(record: Record) -> dict[JobKey, running.Sample]:
+    try:
+        return {} if record.stale else samples.read(record)
+    except HpckitError as error:
+        feedback.warn(f"the samples of run {record.id} can't be read: {error}")
         return {}
 
 
-def _explain(record: Record, job: Job, resources: Resources, others: Sequence[Job]) -> Explanation:
+def _run_time(job: Job) -> float:
+    return time.time() - job.started if job.started else 0
+
+
+def _explain(
+    record: Record, plan: Plan | None, job: Job, sample: running.Sample | None, others: Sequence[Job]
+) -> Explanation:
+    resources = _requested(plan).get(job.step, Resources())
     backend = backends.connect(record.profile)
     setting = f"steps.{job.step}." if len(record.steps) > 1 else ""
     part, *alike = (
@@ -84,7 +115,12 @@ def _explain(record: Record, job: Job, resources: Resources, others: Sequence[Jo
             facts = [_STARTS[found.starts]]
         found = found._replace(evidence=tuple(filter(None, found.evidence)))
     elif job.state is State.RUNNING:
-        found = Finding("nothing is known to be wrong", f"follow it with `hpckit logs -f {record.id}`")
+        seconds = _run_time(job)
+        needs_scheduler = not record.stale and (not sample or (resources.nodes or 1) > 1)
+        details = _details(record, job) if needs_scheduler else Details()
+        facts = running.describe(sample, seconds, resources, details) if job.started else []
+        well = Finding("nothing is known to be wrong", f"follow it with `hpckit logs -f {record.id}`")
+        found = running.idle_gpus(sample, seconds, resources) or well
     elif job.state is State.COMPLETED:
         use = efficiency.measure(job, resources, _details(record, job), backend.read_notes(record, job))
         facts = efficiency.describe(use) if use else []
@@ -95,7 +131,7 @@ def _explain(record: Record, job: Job, resources: Resources, others: Sequence[Jo
         found = Finding(job.reason, f"a tighter request starts sooner: {request}" if advice else "")
     elif record.adopted:
         found, facts = _of_adopted(
-            failures.Failure(scheduler, record.id, part, job, resources, setting, "", ""), record
+            failures.Failure(scheduler, record.id, part, job, resources, setting, "", "", record.dir), record
         )
     else:
         try:
@@ -108,10 +144,18 @@ def _explain(record: Record, job: Job, resources: Resources, others: Sequence[Jo
             if job.state is not State.UNKNOWN:
                 raise
             log = notes = ""  # Its folder is gone.
-        found = failures.explain(failures.Failure(scheduler, record.id, part, job, resources, setting, log, notes))
+        failure = failures.Failure(scheduler, record.id, part, job, resources, setting, log, notes, record.chdir)
+        found = failures.explain(failure)
+        if plan and not record.chdir and job.state is State.FAILED and (job.exit_code or 0) <= 128:
+            absent = missing_files.explain(record, plan, job, missing.paths(found.evidence, log))
+            found = found._replace(cause=absent.cause, fix=absent.fix) if absent else found
     found = adopted.reworded(found) if record.adopted else found
     if record.chdir:  # Nothing was shipped, so git's rules have left nothing out.
-        found = found._replace(fix=re.sub(r"(, and|; if)[^;]* ignored by git", "", found.fix))
+        found = found._replace(
+            fix=re.sub(r"(, and|; if)[^;]* ignored by git|\.git isn't shipped[^;]*; ", "", found.fix)
+        )
+    if found.place and found.place not in found.cause:
+        facts = [f"raised at {found.place}", *facts]
     return Explanation(part, job.state, found.cause, found.fix, found.evidence, facts, alike)
 
 
@@ -136,4 +180,6 @@ def _details(record: Record, job: Job) -> Details:
     index = slot.array_index if slot.in_array else None
     accounting = backends.connect(record.profile).accounting
     job_id, folder = (AdoptedFacts.of(record).job_id, record.dir) if record.adopted else (job.scheduler_id, slot.tag)
-    return accounting.details(job_id, index, folder) if accounting else Details()
+    if not accounting:
+        return Details()
+    return (accounting.so_far if job.state is State.RUNNING else accounting.details)(job_id, index, folder)

@@ -42,6 +42,10 @@ class Accounting:
     def details(self, job_id: str, index: int | None, tag: str) -> Details:
         return Details()
 
+    def so_far(self, job_id: str, index: int | None, tag: str) -> Details:
+        """As `details`, for a job that is running."""
+        return Details()
+
     def charges(self, account: str | None, seconds: int) -> list[Charge] | None:
         """One for each job in the last `seconds`: the user's own, or all of an account's. None: not known."""
         return None

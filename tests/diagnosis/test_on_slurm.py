@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 
 import pytest
 
@@ -21,6 +22,7 @@ def test_dead_jobs_are_diagnosed(slurm_user):
         "module": ("true", {"environment": {"modules": "cuda/99"}}, ["no module of that name", '"cuda/99"']),
         "typo": ("pyhton train.py", {}, ["the command pyhton wasn't found"]),
         "python": ("python3 train.py", {}, ["ZeroDivisionError at train.py:2", "return 1 / 0", "--fresh-code"]),
+        "srun": ("sh -c 'echo last words; exit 7'", {"launcher": "srun"}, ["code 7", "others\n  | last words\n  look"]),
         "unknown": ("echo last words; exit 9", {}, ["doesn't know", "| last words"]),
     }
     for name, (command, keys, _) in cases.items():
@@ -56,6 +58,15 @@ def test_a_waiting_job_is_explained_and_shows_in_the_queue_beside_others(slurm_u
         assert row.split()[:5] == [other, cluster.user, "running", "cpu", "evil?[2J"]
     finally:
         cluster.run(f"scancel {other}")
+
+
+def test_slurm_tells_the_use_of_a_running_job_that_takes_no_samples(slurm_user, cluster):
+    job = cluster.run(f"sbatch --parsable --mem=1G -t 5 -a 3 -o /dev/null --wrap {shlex.quote(HOG)}").stdout.strip()
+    try:
+        said = until(lambda: re.search(r"(?s)time .*memory  4\d\dM", slurm_user("why", job).stdout), 40)
+        assert re.search(r"of 5m\n  CPU +\d\.\d of \d cores", said[0])
+    finally:
+        cluster.run(f"scancel {job}")
 
 
 def test_a_finished_job_shows_its_use_and_counts_in_usage(user, cluster):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hpckit import Job, State
 from hpckit.config.job import Resources
 from hpckit.config.units import Duration, Memory
-from hpckit.diagnosis import efficiency, failures, rules
+from hpckit.diagnosis import efficiency, failures, missing, rules, running
 from hpckit.schedulers.accounting import Details
 from hpckit.schedulers.lsf import accounting
 from hpckit.schedulers.slurm import accounting as slurm_accounting
@@ -63,9 +63,7 @@ def died(log, exit_code=1):
         ("*** An error occurred in MPI_Init_thread", "don't match"),
         ("The server socket has failed to listen (errno: 98 - Address already in use).", "port"),
         ("The client socket has timed out after 900s while trying to connect", "reach each other"),
-        ("srun: error: node1: task 1: Exited with exit code 7", "rank 1 exited with code 7"),
         ("gzip: data/1.gz has 2 other links -- file ignored", "hard link"),
-        ("  Process name: [[41234,1],2]", "rank 2 failed first"),
         ("Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7)", "another rank"),
     ],
 )
@@ -175,7 +173,7 @@ def test_the_advice_names_the_commands_of_the_runs_own_scheduler():
 
 
 @pytest.mark.parametrize("scheduler", ["slurm", "lsf", "direct"])
-@pytest.mark.parametrize("section", ["refused", "waiting", "log", "exit_code"])
+@pytest.mark.parametrize("section", ["refused", "waiting", "log", "boilerplate", "exit_code"])
 def test_every_rule_loads_and_none_explains_a_harmless_line(scheduler, section):
     assert rules.first(scheduler, section, ["all is well"]) is None
 
@@ -219,6 +217,9 @@ def test_lsfs_queue_is_read_with_and_without_hosts():
 )
 def test_any_text_gets_an_answer(text):
     assert died(text).cause
+    assert all(path.isprintable() for path in missing.paths(f"No such file: {text}".split("\n"), text))
+    assert running.parse(text) == {}
+    assert isinstance(slurm_accounting.parse_so_far(f"live|1.0|{text}", ""), Details)
     assert isinstance(slurm_accounting.parse_details(text, ""), Details)
     for parse in (slurm_accounting.parse_charges, slurm_accounting.parse_queue, accounting.parse_queue):
         assert len(parse(text)) <= text.count("\n") + 1

@@ -1,4 +1,4 @@
-"""Say why a run waits or died and what to change, or what a finished one used of what it asked for."""
+"""Say why a run waits or died and what to change, or what it has used of what it asked for."""
 
 from argparse import ArgumentParser, Namespace
 

@@ -34,3 +34,7 @@ log:
     cause: LSF stopped it and doesn't say why; most likely it used more than its {0} of memory
     fix: raise resources.memory, then `hpckit resume {run}`
   - {match: ['TERM_CWD_NOTEXIST'], finding: folder_unwritable}
+
+boilerplate:
+  - {match: ['^Sender: LSF System'], until: '^The output \(if any\) ', keep: '^TERM_'}
+  - match: ['^PS:$', '^Read file <.*> for stderr output of this job']

@@ -7,17 +7,25 @@ from hpckit.errors import InputError
 from hpckit.schedulers.accounting import Accounting, Charge, Details, Queued
 
 _UNITS = {"": 1 / 2**20, "K": 1 / 2**10, "M": 1, "G": 2**10, "T": 2**20}
+_SACCT = (
+    "within 30 sacct --noheader --parsable2 {}"
+    " --format=JobID,TimelimitRaw,AllocCPUS,TotalCPU,TRESUsageInTot,NNodes,WorkDir 2>/dev/null || :"
+)
 
 
 class SlurmAccounting(Accounting):
     def details(self, job_id: str, index: int | None, tag: str) -> Details:
-        number, _, cluster = job_id.partition(";")
-        element = number if index is None else f"{number}_{index}"
-        job = shell.join([f"--jobs={element}", f"-M{cluster}" if cluster else "--federation"])
-        fields = "JobID,TimelimitRaw,AllocCPUS,TotalCPU,TRESUsageInTot,NNodes,WorkDir"
+        job = _options(job_id, index)
         squeue = f"SLURM_TIME_FORMAT=%s squeue_rows 'start %S' {job}"
-        sacct = f"within 30 sacct --noheader --parsable2 {job} --format={fields} 2>/dev/null || :"
-        return parse_details(self.ask(f"{squeue}\ndate '+now %s'; {sacct}"), tag)
+        return parse_details(self.ask(f"{squeue}\ndate '+now %s'; {_SACCT.format(job)}"), tag)
+
+    def so_far(self, job_id: str, index: int | None, tag: str) -> Details:
+        job = _options(job_id, index)
+        # sacct has the figures of a step only once it has ended. sstat takes an element's own id, and no other cluster.
+        own_id = f"$(squeue_rows %A {job} | grep -xE -m 1 '[0-9]+')"
+        sstat = 'within 30 sstat --noheader --parsable2 --allsteps --jobs="$own_id" --format=JobID,TRESUsageInTot'
+        live = "" if ";" in job_id else f"own_id={own_id} && {sstat} 2>/dev/null | sed 's/^/live|/'"
+        return parse_so_far(self.ask(f"{live}\n{_SACCT.format(job)}"), tag)
 
     def charges(self, account: str | None, seconds: int) -> list[Charge]:
         whose = f"--allusers --accounts={shell.quote(account)}" if account else ""
@@ -48,16 +56,26 @@ def parse_details(reply: str, tag: str) -> Details:
     if not rows or not rows[0][6].endswith(tag):  # An id may have been used before.
         return details
     _, minutes, cpus, cpu_time, *_ = rows[0]
-    peaks = [
-        float(match[1]) * _UNITS[match[2]] / max(1, _number(row[5]) or 1)
-        for row in rows[1:]
-        if (match := re.search(r"\bmem=(\d{1,15}(?:\.\d+)?)([KMGT]?)", row[4], re.ASCII))
-    ]
+    peaks = [_mib(row[4]) / max(1, _number(row[5]) or 1) for row in rows[1:]]
     return details._replace(
         limit_seconds=(_number(minutes) or 0) * 60 or None,
         cpus=_number(cpus),
         cpu_seconds=_seconds(cpu_time),
         peak_mib=round(max(peaks, default=0)) or None,
+    )
+
+
+def parse_so_far(reply: str, tag: str) -> Details:
+    """sacct's rows, and sstat's for the steps that are running."""
+    details, steps = parse_details(reply, tag), dict(re.findall(r"^live\|[^|\n]*\.(\w+)\|(.+)$", reply, re.M))
+    if not steps:  # The steps that have ended are only a part.
+        return details._replace(cpu_seconds=None, peak_mib=None)
+    nodes = {step: int(count) for step, count in re.findall(r"^\w+\.(\w+)(?:\|[^|\n]*){4}\|(\d{1,9})\|", reply, re.M)}
+    times = (time for use in steps.values() for time in re.findall(r"\bcpu=([^,]+)", use))
+    peak = max(_mib(use) / (nodes.get(step) or 1) for step, use in steps.items())
+    return details._replace(
+        cpu_seconds=(details.cpu_seconds or 0) + sum(_seconds(time) or 0 for time in times),
+        peak_mib=max(details.peak_mib or 0, round(peak)) or None,
     )
 
 
@@ -81,6 +99,17 @@ def parse_queue(reply: str) -> list[Queued]:
             gpus = _gpus(held, per_job or per_node)
             jobs.append(Queued(job_id, user, state.lower(), partition, name, account, time, gpus, detail.strip("()")))
     return jobs
+
+
+def _options(job_id: str, index: int | None) -> str:
+    number, _, cluster = job_id.partition(";")
+    element = number if index is None else f"{number}_{index}"
+    return shell.join([f"--jobs={element}", f"-M{cluster}" if cluster else "--federation"])
+
+
+def _mib(use: str) -> float:
+    match = re.search(r"\bmem=(\d{1,15}(?:\.\d+)?)([KMGT]?)", use, re.ASCII)
+    return float(match[1]) * _UNITS[match[2]] if match else 0
 
 
 def _gpus(held: str, asked: str) -> str:

@@ -88,3 +88,13 @@ log:
     cause: rank {0} exited with code {1}, and srun ended any others
     fix: look for that rank's last lines in `hpckit logs {run}`
     weak: true
+
+boilerplate:
+  - match:
+      - '^srun: error: \S+ tasks? \S+: (?:Exited with exit code|Terminated|Killed|Aborted|Segmentation fault)'
+      - '^srun: (?:Terminating|Force Terminated|Job step aborted|launch/slurm: _step_signal|forcing job termination)'
+      - '^srun: (?:First task exited|(?:StepId=|step:)\S+ tasks? \S+: )'
+      - 'error: \*\*\* STEP \S+ ON \S+ (?:CANCELLED|FAILED)(?!.* DUE TO NODE FAILURE)'
+      - 'error: +mpi/pmix\w*: _errhandler'
+  - {match: ['^Begin Slurm (?:Pro|Epi)log'], until: '^-{20,}$|^End Slurm (?:Pro|Epi)log'}
+  - {match: ['^Job ID: \d+$'], until: '^Memory Efficiency: '}  # seff, which some sites run after each job.
