@@ -51,7 +51,9 @@ def combine(seconds: float, resources: Resources, details: Details, sampled: Sam
     cpu, memory, gpu, gpu_memory = sampled
     if (resources.nodes or 1) > 1:
         cpu = memory = None
-    cpu = details.cpu_seconds or cpu
+    # A scheduler that measures nothing says 0 too.
+    if details.cpu_seconds or (cpu is None and details.peak_mib):
+        cpu = details.cpu_seconds
     memory = max(details.peak_mib or 0, memory or 0)
     cores = details.cpus or resources.total_tasks * (resources.cpus_per_task or 1)
     asked = resources.node_memory.mib if resources.node_memory else None

@@ -82,7 +82,6 @@ def _unshipped(record: Record, plan: Plan, job: Job, path: str) -> Finding | Non
             project.ENVIRONMENT: "let environment.install build one on the cluster",
         }
         fix = fixes.get(why, f"add `code: {{include: [{name}]}}`, or for data {as_input}, and submit again")
-        fix += "; if the job is to write it, have it make the folder first" * ("/" in name and why not in fixes)
         return Finding(f"{here}, but wasn't shipped: {why}", fix)
     if file.stat().st_ctime <= _shipped_at(record, job) or (is_shared := _is_in_shared_folder(record, name)):
         return None

@@ -123,7 +123,8 @@ def test_the_refusal_of_a_step_in_a_shared_job_is_explained(tmp_path):
 
 @pytest.mark.offline
 def test_mpiruns_banners_are_not_quoted(prefix):
-    argv = [prefix / "bin/mpirun", "--allow-run-as-root", "-np", "1", "sh", "-c", "echo last words; exit 3"]
+    rank = "[ $OMPI_COMM_WORLD_RANK = 0 ] || exec sleep 100; echo last words; exit 3"
+    argv = [prefix / "bin/mpirun", "--allow-run-as-root", "--oversubscribe", "-np", "2", "sh", "-c", rank]
     done = subprocess.run(argv, capture_output=True, text=True, timeout=200)
     found = died(done.stdout + done.stderr, done.returncode)
     assert ("rank 0 failed first" in found.cause, found.evidence) == (True, ("last words",))

@@ -83,6 +83,7 @@ def ended(log, notes="", scheduler="slurm", state=State.FAILED):
         ("Could not override 'seed'.\nTo append to your config use +seed=1", "no seed to override"),
         ("In 'config': Could not find 'model/big'\n\nAvailable options in 'model':\n\tsmall", "no config model/big"),
         ("Ambiguous value for argument 'lr=1,2'\n1. To use it as a list, use key=[value1,value2]", "lr=1,2 for a"),
+        ("You must specify 'model', e.g, model=<OPTION>", "a value for model"),
         ("no viable alternative at input 'a(b'", "can't read"),
         ("mismatched input '=' expecting <EOF>", "can't read"),
         ("Error parsing override 'lr'\nmissing EQUAL at '<EOF>'", "can't read"),
