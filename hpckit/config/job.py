@@ -12,12 +12,13 @@ from hpckit.config.batch_script import SCRIPT, BatchScript
 from hpckit.config.environment import Environment, shell_text
 from hpckit.config.metrics import METRICS
 from hpckit.config.notify import Notify
+from hpckit.config.params import PARAMS
 from hpckit.config.schema import Layer, Leaf, Problems, Section, Table, Tree, Value, fields, key
-from hpckit.config.schema.fields import COUNT, DURATION, FLAG, LINE, LINES, MEMORY, TEXT, TEXTS, WORD, number
+from hpckit.config.schema.fields import COUNT, DURATION, FLAG, LINE, LINES, MEMORY, TEXTS, WORD, number
 from hpckit.config.schema.yaml_reader import Node, Sequence
+from hpckit.config.sheet import SHEET, Sheet
 from hpckit.config.sweep import Sweep, SweepKind
-from hpckit.config.units import Duration, Memory, parse_indices
-from hpckit.config.variables import param_name
+from hpckit.config.units import MAX_POINTS, Duration, Memory, parse_indices
 from hpckit.errors import InputError
 
 LAUNCHERS = ("none", "mpi", "horovod", "torchrun")  # A scheduler may add one of its own.
@@ -48,7 +49,7 @@ def _code_root(node: Node) -> str | bool:
     return fields.absolute("." if text.lower() == "true" else text, node.where)
 
 
-def _source(node: Node) -> str:
+def source(node: Node) -> str:
     """Where an input comes from. One on the laptop becomes `local:` and its absolute path."""
     text: str = LINE.parse(node)
     if text in (".", "..") or text.startswith(("./", "../", f".{os.sep}", f"..{os.sep}")):
@@ -196,7 +197,8 @@ class Settings:
     )
     script: BatchScript | None = key(SCRIPT, "In place of `command`: a batch script, with its directives.")
     shell: str = key(_SHELL, "The shell that runs the job: bash, zsh, or the path of one.", "")
-    params: dict[str, str] = key(Table(TEXT, param_name), "Reach the job as variables, as typed.")
+    params: dict[str, str] = key(PARAMS, "Reach the job as variables, as typed.")
+    params_as: str = key(fields.choice("hydra", "flags", "none"), "Append the params as k=v, or as --k v.", "none")
     launcher: str = key(LAUNCHER, "Starts the ranks.", "none")
     launcher_args: tuple[str, ...] = key(LINES, "More arguments for the launcher, one word each.", ())
     rank_wrapper: str | None = key(fields.COMMAND_START, "A program that each rank runs the command under.")
@@ -207,6 +209,9 @@ class Settings:
     metrics: tuple[str, ...] = key(METRICS, "The JSON or JSON Lines files that `hpckit results` reads.", ())
     directives: dict[str, tuple[str, ...]] = key(DIRECTIVES, "Options passed to a scheduler as they are.")
     sweep: Sweep | None = key(SweepKind(), "A grid of params, or a list of chosen points.")
+    samples: int | None = key(number(1, MAX_POINTS), "Draw this many points of the sweep at random.")
+    sweep_seed: int | None = key(number(0, 10**12 - 1), "The seed of those draws. The default is 0.")
+    sweep_file: Sheet | None = key(SHEET, "A CSV or TSV file, or a plain list, with a point in each row.")
     array: tuple[int, ...] = key(
         Leaf(lambda node: parse_indices(",".join(TEXTS.parse(node))), TEXTS.schema), "Native indices: 0-9.", ()
     )
@@ -246,7 +251,7 @@ class JobSettings(Settings):
         _StartFolderKind(_start_folder, {"type": "string"}), "Start in this folder on the cluster, and ship nothing."
     )
     inputs: dict[str, str] = key(
-        Table(fields.PathKind(_source, {"type": "string"}), _input_name), "Data that appears in the job's folder."
+        Table(fields.PathKind(source, {"type": "string"}), _input_name), "Data that appears in the job's folder."
     )
     steps: dict[str, Tree] = key(Table(Layer(StepSettings, aliases=_ALIASES), step_name), "A pipeline's steps.")
 
@@ -257,6 +262,7 @@ OVERRIDES = Layer(JobSettings, aliases=_ALIASES)
 @dataclass(frozen=True)
 class JobFile(JobSettings):
     version: int = key(fields.VERSION, "The format's version.", fields.FORMAT)
+    extends: str | None = key(fields.LOCAL_PATH, "Another job file, whose keys hold unless this one gives them.")
     cluster: str | None = key(fields.scalar(cluster_name), "The name of a cluster's profile.")
     clusters: dict[str, Tree] = key(Table(OVERRIDES, cluster_name), "Overrides for one cluster each.")
 

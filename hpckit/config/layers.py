@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from hpckit.config import schema
+from hpckit.config import params, sampling, schema
 from hpckit.config.job import OVERRIDES
 from hpckit.config.schema import Kind, Leaf, Problems, Section, Table, Tree, yaml_reader
 from hpckit.config.schema.fields import TEXT
 from hpckit.config.schema.yaml_reader import Mapping, Node, Scalar, Where
+from hpckit.config.sweep import SweepKind
 from hpckit.errors import InputError
 
 # Two ways to ask for one thing. Across layers, the stronger displaces the weaker.
@@ -26,6 +27,7 @@ RIVALS = (
     ("environment.container", "environment.python"),
     ("environment.install.requirements", "environment.install.project"),
     ("sweep", "array"),
+    ("sweep_file", "array"),
     ("command", "script"),
 )
 
@@ -53,14 +55,15 @@ def with_script_keys(layers: Sequence[Tree]) -> list[Tree]:
     return [*layers[:last], keys, beside, *layers[last + 1 :]]
 
 
-def from_flag(dotted: str, value: object, problems: Problems) -> Tree:
-    """The layer that `--set dotted=value` stands for."""
+def from_flag(dotted: str, value: object, problems: Problems, *, takes_list: bool = False) -> Tree:
+    """The layer that `--set dotted=value` stands for. A param's value is text, unless it `takes_list`."""
     where = Where("--set")
     names, kind = _split(dotted)
     node: Node = (
         Scalar(value, where, value == "null") if isinstance(value, str) else yaml_reader.from_data(value, where)
     )
-    if isinstance(value, str) and kind is not TEXT and value.startswith(("[", "{")):
+    openers = ("[",) if takes_list else () if kind in (TEXT, params.VALUE) else ("[", "{")
+    if isinstance(value, str) and value.startswith(openers):
         with suppress(InputError):  # Then it is text, such as the command `[ -f x ] || make`.
             node = yaml_reader.from_data(yaml_reader.to_data(yaml_reader.parse(value, where)), where)
     for name in reversed(names):
@@ -74,6 +77,7 @@ def _split(dotted: str) -> tuple[list[str], Kind | None]:
     kind: Kind | None = OVERRIDES
     while dotted:
         whole = isinstance(kind, Table) and isinstance(kind.values, Leaf)
+        whole |= isinstance(kind, SweepKind) and dotted.rpartition(".")[2] not in sampling.KINDS
         name, _, dotted = (dotted, "", "") if whole else dotted.partition(".")
         if isinstance(kind, Table) and isinstance(kind.values, Section) and kind.values.shorthand:
             while dotted and not kind.values.child(dotted):

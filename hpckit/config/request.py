@@ -10,13 +10,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hpckit import feedback
-from hpckit.config import clusters, layers, schema, values
+from hpckit.config import clusters, extending, layers, param_checks, params, schema, values
+from hpckit.config.batch_script import shown
 from hpckit.config.job import JOB_FILE, OVERRIDES, Resources
 from hpckit.config.profile import Profile
-from hpckit.config.schema import Problems, Tree, yaml_reader
+from hpckit.config.schema import Problems, Tree, Value, yaml_reader
 from hpckit.config.schema.fields import TEXT
 from hpckit.config.schema.yaml_reader import Node, Scalar, Where
 from hpckit.errors import InputError
+
+_OF_SWEEPS = ("sweep", "samples", "sweep_seed", "sweep_file", "max_parallel", "points_per_job", "points_at_once")
 
 
 class Allocation(NamedTuple):
@@ -53,20 +56,55 @@ class Request:
         """This request under keys that hpckit itself sets."""
         return replace(self, layers=(*self.layers, schema.load(OVERRIDES, keys, Where(self.source))))
 
+    def at_point(self, values: Mapping[str, str], step: str | None) -> Request:
+        """With one point of a step's sweep as a plain job, whose params are the point's `values`."""
+        has_step = bool((self.merged.get("steps") or {}).get(step))
+        tree = param_checks.of_step([self.profile.defaults, *self.layers], step if has_step else None)
+        defaults, own = tree.get("params") or {}, dict[str, object]()
+        for name in dict.fromkeys([*(name for name, _, _ in param_checks.swept(tree)), *values]):
+            if name in values:
+                own[name] = _as_written(name, values[name], tree)
+            elif name in defaults and not defaults[name]:
+                own[name] = params.NULL
+        keys = {**dict.fromkeys(_OF_SWEEPS), "params": own}
+        return self.with_layer({"steps": {step: keys}} if has_step else keys)
+
     def overridden(self, overrides: Mapping[str, object], problems: Problems) -> Request:
         """This request under `--set` flags. They can change a param or a step, but not invent one."""
         declared = schema.merge(self.profile.defaults, layers.stack(self.layers))
         steps = {name: step for name, step in (declared.get("steps") or {}).items() if step is not None}
-        params = {name for part in (declared, *steps.values()) for name in part.get("params") or {}}
-        flags = [layers.from_flag(key, value, problems) for key, value in overrides.items()]
+        parts = param_checks.parts(declared).values()
+        names = {name for part in parts for name in part.get("params") or {}}
+        names |= {name for part in parts for name, _, _ in param_checks.swept(part)}  # The planner judges those.
+        flags = []
+        for key, value in overrides.items():
+            if meant := param_checks.meant_key(key, declared):
+                is_whole = meant.endswith(("sweep", "sweep_file")) and not meant.endswith(key)
+                fix = f"the points of `{meant}` set it" if is_whole else f"did you mean {meant}?"
+                problems.add(Where("--set"), key, "unknown key", fix)
+            else:
+                flags.append(layers.from_flag(key, value, problems, takes_list=param_checks.takes_list(key, declared)))
         for flag in flags:
             own_steps = flag.get("steps") or {}
             own_params = [name for part in (flag, *own_steps.values()) for name in (part or {}).get("params") or {}]
-            for section, names, known in (("steps", own_steps, list(steps)), ("params", own_params, sorted(params))):
-                for name in set(names).difference(known):
+            for section, own, known in (("steps", own_steps, list(steps)), ("params", own_params, sorted(names))):
+                for name in set(own).difference(known):
                     fix = schema.did_you_mean(name, known, f"{section}.") or f"declare it under `{section}` first"
                     problems.add(Where("--set"), f"{section}.{name}", f"{self.source} doesn't have it", fix)
+        param_checks.check_variables([self.profile.defaults, *self.layers, *flags], problems)
         return replace(self, layers=(*self.layers, *flags))
+
+
+def _as_written(name: str, text: str, tree: Tree) -> object:
+    """A record has only a list's text. The job has the list."""
+    sweep, default = tree.get("sweep") or {}, (tree.get("params") or {}).get(name)
+    if isinstance(sweep, Value):
+        given = [point[name] for point in sweep.value if name in point]
+    else:
+        given = list(sweep[name].value) if sweep.get(name) else []
+    sheet = tree.get("sweep_file")
+    given += [point[name] for point in sheet.value.points if name in point] if sheet else []
+    return params.to_data(next((each for each in [*given, default and default.value] if each == text), text))
 
 
 def read(
@@ -78,8 +116,8 @@ def read(
 ) -> Request:
     """Check a job file's document and the flags that go with it. All their errors are raised at once."""
     problems = Problems()
-    tree = schema.read(JOB_FILE, job, problems)
-    named = tree.pop("cluster", None)
+    files = extending.chain(schema.read(JOB_FILE, job, problems), problems)
+    named = next((tree["cluster"] for tree in reversed(files) if "cluster" in tree), None)
     try:
         profile = cluster if isinstance(cluster, Profile) else clusters.load(cluster or (named and named.value))
     except InputError as error:
@@ -93,10 +131,12 @@ def read(
     for argument in arguments:
         TEXT.read(Scalar(argument, Where("--")), ascii(argument), problems)
     has_cluster = bool(cluster or named) or not clusters.falls_back_to_local()
-    request = Request(profile, (implied, *file_layers(tree, profile)), arguments, job.where.source, has_cluster)
+    request = Request(profile, (implied, *_layers(files, profile)), arguments, job.where.source, has_cluster)
     request = request.overridden(values.overrides(overrides), problems)
     problems.check()
-    _warn_of_misspelt_clusters(job.where.source, list(tree.get("clusters") or {}), profile)
+    sources = [*(shown(tree["extends"].value) for tree in files[1:]), job.where.source]
+    for source, tree in zip(sources, files, strict=True):
+        _warn_of_misspelt_clusters(source, list(tree.get("clusters") or {}), profile)
     return request
 
 
@@ -109,10 +149,22 @@ def _warn_of_misspelt_clusters(source: str, entries: Sequence[str], profile: Pro
 
 
 def file_layers(tree: Tree, profile: Profile) -> list[Tree]:
-    """A job file's own keys, and then its entries for this cluster."""
-    entries = tree.get("clusters") or {}
-    own = {name: item for name, item in tree.items() if name not in ("version", "cluster", "clusters")}
-    return [own, *(entries[name] for name in profile.lineage if entries.get(name))]
+    """The layers of a job file, and before them those of the files that it extends."""
+    files = extending.chain(tree, problems := Problems())
+    problems.check()
+    return _layers(files, profile)
+
+
+def _layers(files: Sequence[Tree], profile: Profile) -> list[Tree]:
+    """Of each file, its own keys and then its entries for this cluster, unless a later file unsets those."""
+    found = []
+    for number, tree in enumerate(files):
+        found.append({key: item for key, item in tree.items() if key in OVERRIDES.fields})
+        tables = [each["clusters"] for each in files[number:] if "clusters" in each]
+        for name in profile.lineage if tree.get("clusters") else ():
+            if tables[0].get(name) and all(table is not None and table.get(name, {}) is not None for table in tables):
+                found.append(tables[0][name])
+    return found
 
 
 def job_document(job: str | os.PathLike[str] | Mapping[str, object]) -> Node:

@@ -2,21 +2,27 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice, product
 from typing import Any
 
+from hpckit.config import params, sampling
 from hpckit.config.schema import Kind, Leaf, Problems, Table, Tree, Value
-from hpckit.config.schema.fields import TEXTS, text_of
+from hpckit.config.schema.fields import text_of
 from hpckit.config.schema.yaml_reader import Mapping, Node, Scalar, Sequence
 from hpckit.config.units import MAX_POINTS
-from hpckit.config.variables import param_name
 from hpckit.errors import InputError
+
+MOST_PATTERNS = 1000
 
 
 @dataclass(frozen=True)
 class Sweep:
     grid: dict[str, tuple[str, ...]] = field(default_factory=dict)  # The last axis varies fastest.
     chosen: tuple[dict[str, str], ...] = ()
+    # All axes, if one is a distribution. The planner draws `chosen` from them.
+    undrawn: dict[str, sampling.Axis] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -40,10 +46,27 @@ class Sweep:
             found[name] = axis[position]
         return dict(reversed(found.items()))
 
+    def patterns(self, templates: Iterable[str]) -> tuple[str, ...]:
+        """The patterns of all points. Where one would give too many, a wildcard stands for its values."""
+        found: list[str] = []
+        for template in templates:
+            names = params.references(template, self.names) if "$" in template else []
+            if self.chosen and names:
+                sets: Iterable[tuple[str, ...]] = {tuple(each.get(n, "") for n in names): None for each in self.chosen}
+            else:
+                sets = product(*(dict.fromkeys(self.grid[name]) for name in names))
+            if len(some := list(islice(sets, MOST_PATTERNS + 1))) <= MOST_PATTERNS:
+                found += [params.patterns([template], dict(zip(names, each, strict=True)))[0] for each in some]
+            elif not template.startswith("!"):
+                found.append(params.substituted(template, dict.fromkeys(names, "*")))
+        return tuple(found)
 
-def _axis(node: Node) -> tuple[str, ...]:
+
+def _axis(node: Node) -> sampling.Axis:
+    if isinstance(node, Mapping):
+        return sampling.distribution(node)
     if isinstance(node, Sequence):
-        values = tuple(map(text_of, node.items))
+        values = tuple(map(params.value_of, node.items))
     elif match := re.fullmatch(r"(-?\d{1,18}) ?\.\. ?(-?\d{1,18})", text_of(node), re.ASCII):
         span = range(int(match[1]), int(match[2]) + 1)
         if len(span) > MAX_POINTS:
@@ -61,10 +84,10 @@ def _axis(node: Node) -> tuple[str, ...]:
 
 def _chosen(node: Node) -> tuple[dict[str, str], ...]:
     points = []
-    for item in node.items if isinstance(node, Sequence) else ():
+    for item in map(params.flattened, node.items) if isinstance(node, Sequence) else ():
         if not isinstance(item, Mapping) or not item.pairs:
             break
-        points.append({param_name(name.text): text_of(value) for name, value in item.pairs})
+        points.append({params.check_name(name.text): params.value_of(value) for name, value in item.pairs})
         if len(points[-1]) < len(item.pairs):
             raise InputError(f"the point at {item.where} gives a name twice")
     else:
@@ -74,10 +97,11 @@ def _chosen(node: Node) -> tuple[dict[str, str], ...]:
 
 
 class SweepKind(Kind):
-    _grid = Table(Leaf(_axis, TEXTS.schema), param_name)
+    _grid = Table(Leaf(_axis, params.VALUE.schema), params.check_name)
     _points = Leaf(_chosen, {"type": "array", "items": {"type": "object"}})
 
     def read(self, node: Node, key: str, problems: Problems) -> Value | Tree | None:
+        node = params.flattened(node, sampling.is_meant)
         return (self._grid if isinstance(node, Mapping) else self._points).read(node, key, problems)
 
     def child(self, name: str) -> Kind:
@@ -87,6 +111,8 @@ class SweepKind(Kind):
         if isinstance(tree, Value):
             return Sweep(chosen=tree.value)
         grid = self._grid.build(tree)
+        if any(isinstance(axis, sampling.Distribution) for axis in grid.values()):
+            return Sweep(undrawn=grid)
         return Sweep(grid) if grid else None
 
     def json_schema(self) -> dict[str, Any]:

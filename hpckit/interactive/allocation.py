@@ -13,6 +13,7 @@ from hpckit.config.profile import Profile
 from hpckit.config.request import Request
 from hpckit.errors import HpckitError, InputError
 from hpckit.interactive import job_source
+from hpckit.plan import param_paths
 from hpckit.plan.steps import Plan, Step
 from hpckit.records import INTERACTIVE_LABEL, Record
 from hpckit.runs import index, planning, polling, resubmitting, submitting
@@ -23,7 +24,7 @@ _VM_SECONDS = 4 * 3600
 # A job file gives its resources and environment. What it would run, and how often, is set aside.
 _SET_ASIDE = (
     *("launcher", "launcher_args", "sweep", "array", "max_parallel", "points_per_job", "points_at_once"),
-    *("steps", "outputs"),
+    *("steps", "outputs", "metrics", "samples", "sweep_seed", "sweep_file", "params_as"),
     *("rank_wrapper", "retries", "retry_pause", "max_requeues", "stop_signal", "stop_notice", "keep_alive"),
 )
 
@@ -56,7 +57,17 @@ def plan_service(asked: Request, name: str, program: shell.Program, call: str) -
     backend = backends.connect(asked.profile)
     if not backend.attach:
         raise InputError(f"hpckit has no way into a running job on {asked.profile.name}", "use `hpckit submit`")
-    keys = {**dict.fromkeys(_SET_ASIDE), "name": name, "command": ["bash", "-c", program.text() + call]}
+    keys: dict[str, object] = {
+        **dict.fromkeys(_SET_ASIDE),
+        "name": name,
+        "command": ["bash", "-c", program.text() + call],
+    }
+    settled = param_paths.unswept_inputs(asked)
+    if unsettled := [
+        name for name, found in (asked.merged.get("inputs") or {}).items() if found and name not in settled
+    ]:
+        feedback.note(f"These inputs depend on a point or a step, and are left out: {', '.join(unsettled)}")
+        keys["inputs"] = dict.fromkeys(unsettled)
     asked = asked.with_layer({**keys, "environment": {"after": None}})
     has_time = schema.find(asked.merged, "resources.time")
     # The profile's limit is meant for batch jobs, and a VM that someone forgets is billed for all of it.
@@ -73,7 +84,9 @@ def plan_service(asked: Request, name: str, program: shell.Program, call: str) -
 def in_environment(step: Step, profile: Profile, argv: tuple[str, ...]) -> str:
     """A command for the step's modules, venv or container. Its own set-up lines are left out: they may do anything."""
     environment = replace(step.environment, setup=(), after=(), secrets=())
-    bare = replace(step, environment=environment, command=argv, args=(), launcher="none")
+    bare = replace(
+        step, environment=environment, command=argv, args=(), launcher="none", params_as="none", point_inputs={}
+    )
     return f"{profile.shell} -c {shell.quote(script.render(bare, profile))}"
 
 

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from hpckit.config import schema
+from hpckit.config import params, schema
 from hpckit.config.layers import RIVALS
 from hpckit.config.profile import Profile
 from hpckit.config.schema import Tree
-from hpckit.config.units import MAX_POINTS
-from hpckit.plan import environments
+from hpckit.plan import arguments, environments
 from hpckit.plan.steps import Problem, Step
 
 
@@ -39,8 +38,9 @@ def problems(step: Step, tree: Tree, profile: Profile) -> Iterator[Problem]:
         yield Problem("retry_pause", "has no effect without retries", warning=True)
     if step.notify.email and not step.notify.when:
         yield Problem("notify", "doesn't say when to send mail", "add `when: [end, fail]`")
-    for name in set(step.environment.secrets) & {*step.params, *step.environment.variables}:
+    for name in set(step.environment.secrets) & {*map(params.spelling, step.params), *step.environment.variables}:
         yield Problem("environment.secrets", f"{name} is also given in the clear", "keep it as a secret only")
+    yield from arguments.problems(step)
     yield from _of_pasted_text(step)
     yield from _of_many_jobs(step, tree)
     yield from _of_stop_notice(step)
@@ -65,16 +65,6 @@ def _of_many_jobs(step: Step, tree: Tree) -> Iterator[Problem]:
         yield Problem("points_at_once", problem, "raise that, or delete it", warning=True)
     if step.max_parallel and not step.is_array and not tree.get("steps"):
         yield Problem("max_parallel", "has no effect without a sweep or an array", warning=True)
-    if not step.sweep:
-        return
-    if step.sweep.size > MAX_POINTS:
-        yield Problem("sweep", f"has more than the {MAX_POINTS:,} points that one run can hold", "use fewer values")
-    for name in step.sweep.names:
-        param = schema.find(tree, f"params.{name}")
-        if param and param.where.source == "--set" and step.sweep.grid:
-            yield Problem(f"params.{name}", "the sweep sets it", f"use --set sweep.{name}=VALUE")
-        if not param and any(name not in point for point in step.sweep.chosen):
-            yield Problem("sweep", f"some points have no {name}", "give it in each, or a default under params")
 
 
 def _of_stop_notice(step: Step) -> Iterator[Problem]:
@@ -90,7 +80,7 @@ def unused_arguments(steps: Sequence[Step], args: Sequence[str]) -> Sequence[str
     """The trailing arguments that no step would ever read."""
     used = 0
     for step in steps:
-        if step.script or isinstance(step.command, tuple):
+        if step.script or step.passes_params or isinstance(step.command, tuple):
             return ()
         text = "\n".join([*step.environment.prepare, *step.environment.setup, step.command, *step.environment.after])
         if re.search(r"\$\{?[@*]|\$\{!|\b(shift|getopts)\b|\bfor +\w+ *[;\n]", text):

@@ -9,7 +9,7 @@ from hpckit.config import layers, schema
 from hpckit.config.profile import Profile
 from hpckit.config.schema import Section, Tree
 from hpckit.errors import InputError
-from hpckit.plan import checks, containers, directives, rules, scripts, sizing
+from hpckit.plan import checks, containers, directives, param_paths, points, rules, scripts, sizing
 from hpckit.plan.steps import Problem, Step
 
 _STEP = Section(Step)
@@ -45,11 +45,14 @@ def merge(
         tree = effects.added_to(layers.stack(parts), own_tree)
         step: Step = replace(_STEP.build(tree), **{name: getattr(blank, name) for name in _NO_KEYS})
         step = scripts.completed(replace(step, shell=_shell(step.shell, profile)), tree, written)
+        step, found = points.resolve(step, tree)
+        found += param_paths.problems(step)
+        step = param_paths.with_patterns(step)
         of_rules = [] if rules.is_unset(own_tree, key) else effects.lists(key)
         step, directed, clashes = directives.settle(step, tree, parts, of_rules, profile, reader)
         resources, demand, excesses = sizing.size(step, profile, directed, reader.demand)
         step = replace(step, demand=demand)
-        found = [*checks.problems(step, tree, profile), *containers.problems(step, tree, profile), *clashes]
+        found += [*checks.problems(step, tree, profile), *containers.problems(step, tree, profile), *clashes]
         found += excesses if queued else sizing.contradictions(resources)
         step = replace(step if step.sweep else replace(step, points_per_job=1, points_at_once=1), resources=resources)
         of_site = [*of_rules, *filter(None, [schema.find(profile.tree, key)])]

@@ -12,7 +12,7 @@ from hpckit.config.request import Request
 from hpckit.config.schema import Problems, Section, Tree
 from hpckit.config.schema.yaml_reader import Where
 from hpckit.errors import InputError
-from hpckit.plan import allocations, checks, directives, in_place, merging, packing, rules
+from hpckit.plan import allocations, checks, directives, in_place, merging, packing, param_paths, rules
 from hpckit.plan.steps import ONLY_STEP, Plan, Problem, Step
 
 _WHOLE = Section(JobSettings)
@@ -62,6 +62,8 @@ def make_plan(
         problem = f"never uses the arguments {shell.join(unused)}"
         command = schema.find(top, "command")
         problems.add(command.where if command else Where(request.source), "command", problem, 'add "$@" to it')
+    inputs, with_inputs = param_paths.inputs(whole.inputs, list(steps.values()), request, problems)
+    steps = {step.name: step for step in with_inputs}
     problems.check()
     _check_job_count(steps.values(), request)
     ordered = _in_order(steps, declared)
@@ -69,7 +71,7 @@ def make_plan(
     if any(inherited.values()):  # They are stored with the run, so that a resume in the queue asks for them too.
         keys = {step: {"resources": resources} for step, resources in inherited.items()}
         request = request.with_layer({"steps": keys} if declared else keys[ONLY_STEP])
-    return Plan(request, name, ordered, code, whole.inputs, tuple(warnings.found), explanations)
+    return Plan(request, name, ordered, code, inputs, tuple(warnings.found), explanations)
 
 
 def _merged(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice, product
 
 from hpckit import registry
+from hpckit.config import params
 from hpckit.config.profile import Profile
 from hpckit.plan.steps import Problem, Step
 
@@ -19,7 +20,7 @@ def variants(step: Step, text: str) -> list[dict[str, str]]:
     if not (sweep := step.sweep):
         return [step.params]
     used = used_names(step, text)
-    names = [name for name in sweep.names if name in used]
+    names = [name for name in sweep.names if params.spelling(name) in used]
     chosen = dict.fromkeys(tuple((step.params | point).get(name, "") for name in names) for point in sweep.chosen)
     sets = chosen or product(*(dict.fromkeys(sweep.grid[name]) for name in names))
     fixed = {name: value for name, value in step.params.items() if name not in sweep.names}

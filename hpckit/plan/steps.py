@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from hpckit import registry
+from hpckit.config import params
 from hpckit.config.job import Code, Resources, StepSettings
 from hpckit.config.profile import Profile
 from hpckit.config.request import Request
@@ -51,6 +52,12 @@ class Step(StepSettings):
     point_time: Duration | None = None  # Each point's own limit in such a job.
     shares_job: bool = False  # Other points or runs have a part of the GPUs or cores that its job's steps would get.
     points_left: int | None = None  # In a resume.
+    # `outputs` and `metrics` have the patterns of all points. In these, the swept names are still to be filled in.
+    output_templates: tuple[str, ...] = ()
+    metric_templates: tuple[str, ...] = ()
+    point_inputs: Mapping[str, tuple[str, ...]] = field(
+        default_factory=dict
+    )  # By name: the plan's input for each point.
 
     @property
     def as_point(self) -> "Step":
@@ -87,10 +94,31 @@ class Step(StepSettings):
         return self.command if isinstance(self.command, str) else " ".join(self.command)
 
     @property
+    def param_names(self) -> list[str]:
+        return list(dict.fromkeys([*self.params, *(self.sweep.names if self.sweep else [])]))
+
+    @property
+    def passes_params(self) -> bool:
+        """Whether the command gets them as arguments."""
+        return self.params_as != "none" and bool(self.params or self.sweep)
+
+    def values_of(self, name: str) -> list[str]:
+        """All that a param is at any point."""
+        if self.sweep and name in self.sweep.grid:
+            return list(self.sweep.grid[name])
+        default = self.params.get(name)
+        given = (point.get(name, default) for point in (self.sweep and self.sweep.chosen) or [{}])
+        return [value for value, _ in {(value, type(value)): None for value in given} if value is not None]
+
+    def metrics_at(self, point: int) -> tuple[str, ...]:
+        """The patterns of `metrics` for one point."""
+        return params.patterns(self.metric_templates, self.sweep.values(point) if self.sweep else {})
+
+    @property
     def variable_names(self) -> list[str]:
         """Every variable that the job file gives to the command."""
-        swept = self.sweep.names if self.sweep else []
-        return list(dict.fromkeys([*self.params, *swept, *self.environment.variables, *self.environment.secrets]))
+        own = filter(None, map(params.variable, self.param_names))
+        return list(dict.fromkeys([*own, *self.environment.variables, *self.environment.secrets]))
 
     @property
     def workers_per_node(self) -> int:

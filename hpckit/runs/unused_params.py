@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hpckit import feedback
+from hpckit.config import params
 from hpckit.plan import preparation
 from hpckit.plan.steps import Plan, Step
 from hpckit.transfer.code.project import Project
@@ -22,9 +23,11 @@ def warn_of_sweeps(plan: Plan) -> None:
         if not step.sweep:
             continue
         if step.environment.prepare:
-            _warn_of_prepare(plan, step, step.sweep.names)
+            _warn_of_prepare(plan, step, list(map(params.spelling, step.sweep.names)))
+        if step.passes_params or step.point_inputs:
+            continue
         command = step.text
-        names, others = step.sweep.names, list(dict.fromkeys(_VARIABLE.findall(command)))
+        names, others = list(map(params.spelling, step.sweep.names)), list(dict.fromkeys(_VARIABLE.findall(command)))
         if others and not _is_read_by_the_job(step, command, names) and not _may_be_read_by_the_code(plan, names):
             feedback.warn(
                 f"{plan.request.source}: the sweep of {step.title} sets {', '.join(names)}, but its command uses"
@@ -35,7 +38,7 @@ def warn_of_sweeps(plan: Plan) -> None:
 
 def _warn_of_prepare(plan: Plan, step: Step, names: Sequence[str]) -> None:
     """A script that the lines run may look for a swept value, which is set only where they name it."""
-    given = preparation.variants(step, preparation.whole_text(step))[0]
+    given = set(map(params.spelling, preparation.variants(step, preparation.whole_text(step))[0]))
     unset = "|".join(name for name in names if name not in given)
     if not (unset and isinstance(plan.code.root, str)):
         return

@@ -11,12 +11,14 @@ import jinja2
 from jinja2.bccache import Bucket
 
 from hpckit import folders, schedulers, shell
+from hpckit.config import params
 from hpckit.config.profile import Profile
 from hpckit.config.schema.yaml_reader import describe, read_text
 from hpckit.errors import InputError
+from hpckit.plan import arguments
 from hpckit.plan.steps import Step
 from hpckit.schedulers.base import Dialect
-from hpckit.script import containers, launchers, modules
+from hpckit.script import containers, launchers, modules, point_values
 
 
 def render(step: Step, profile: Profile) -> str:
@@ -24,6 +26,9 @@ def render(step: Step, profile: Profile) -> str:
     environment = step.environment
     profile = replace(profile, shell=step.shell or profile.shell)
     step = replace(step, script=None) if step.command else step
+    numbered = 0
+    if step.passes_params and step.command and isinstance(step.command, str):
+        numbered, step = arguments.numbered(step.command), replace(step, command=arguments.with_place(step.command))
     directives, step = dialect.directives(step, profile), step.as_point
     shell_text = "\n".join([*step.site_setup, *environment.setup, step.text, *environment.after])
     module_calls = modules.commands(environment.modules, profile)
@@ -45,6 +50,9 @@ def render(step: Step, profile: Profile) -> str:
         "image": containers.image(step, profile),
         "containers": containers,
         "command": command,
+        "argument_lines": (argument_lines := list(point_values.argument_lines(step))),
+        "numbered_arguments": numbered,
+        "input_lines": (input_lines := list(point_values.input_lines(step))),
         "rank_variables": launchers.rank_variables(step, dialect),
         "rendezvous": launchers.rendezvous(profile, dialect),
         "names_local_dir": launchers.names_local_dir(step),
@@ -56,6 +64,9 @@ def render(step: Step, profile: Profile) -> str:
     site = Path(profile.template)
     text = _render_site(site, _jinja(site.parent, dialect.entry.folder), values)
     _check_site_script(text, shell_text, site, dialect)
+    for key, lines in (("params_as", argument_lines), ("an input that differs between points", input_lines)):
+        if "\n".join(lines) not in text:
+            raise InputError(f"{site} leaves out {key}", "have that template extend a built-in one")
     return text
 
 
@@ -100,6 +111,7 @@ def _jinja(*more_folders: Path) -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters |= {"quote": shell.quote, "expandable": shell.expandable, "path": shell.path, "axis": _axis}
+    environment.filters["variable"] = params.variable
     return environment
 
 

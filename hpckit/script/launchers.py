@@ -7,7 +7,7 @@ from hpckit import shell
 from hpckit.config.profile import Profile
 from hpckit.plan.steps import Step
 from hpckit.schedulers.base import Dialect
-from hpckit.script import containers
+from hpckit.script import containers, point_values
 
 _JOB_VARIABLES = ("RUN_ID", "RUN_DIR", "SHARED_DIR", "ATTEMPT", "POINT", "GIT_COMMIT", "STOP_FILE", "TASK", "LOCAL_DIR")
 _WIDTH = 100
@@ -48,6 +48,7 @@ def command_line(step: Step, profile: Profile, dialect: Dialect, program: str = 
         program = shell.join([*step.command, *step.args])
         # Unquoted, a first argument such as A=1 would be an assignment.
         command = re.sub(r"^(\w+\+?=\S*)", r"'\1'", program) if "'" not in program.split()[0] else program
+        command += f" {point_values.ARRAY}" if step.passes_params else ""
     else:
         command = _per_rank(step, step.command) if prefix else step.command
     return _folded([*prefix, command])

@@ -14,7 +14,7 @@ from hpckit.config.mounts import Mount
 from hpckit.config.request import Request
 from hpckit.config.schema.yaml_reader import Where
 from hpckit.errors import InputError
-from hpckit.plan import urls
+from hpckit.plan import param_paths, urls
 from hpckit.plan.steps import Plan, Step
 from hpckit.records import Record, Submission
 
@@ -86,7 +86,7 @@ def of_record(record: Record, site: Site) -> list[TaskMount]:
     """Those of a stored job's top level, which is as far as `sync` reaches."""
     request = stored_request(record, record.submissions[-1])
     job: JobSettings = schema.Section(JobSettings).build(request.merged)
-    return of_job(request, job, job.inputs, site, job.resources.account)
+    return of_job(request, job, param_paths.unswept_inputs(request), site, job.resources.account)
 
 
 def stored_request(record: Record, submission: Submission) -> Request:

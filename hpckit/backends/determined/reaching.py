@@ -13,6 +13,7 @@ from hpckit.config.job import JobSettings
 from hpckit.config.request import Request
 from hpckit.config.schema import Section
 from hpckit.errors import HpckitError, InputError
+from hpckit.plan import param_paths
 from hpckit.transfer.listing import decode
 from hpckit.transports import Transport
 
@@ -98,7 +99,8 @@ class _MountedFolders:
         return _Located(_literal(path) + ending, tuple(each._replace(place=each.host) for each in outside), below)
 
     def _mounts(self, project: str | None) -> list[TaskMount]:
-        found = mounts.of_job(self._request, self._job, self._job.inputs, self._site, project or _ANY_PROJECT)
+        inputs = param_paths.unswept_inputs(self._request)
+        found = mounts.of_job(self._request, self._job, inputs, self._site, project or _ANY_PROJECT)
         return mounts.in_effect(found)
 
     def _project_in(self, path: str) -> str | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from hpckit import feedback
 from hpckit.backends.files.contents import Contents, job_folders
+from hpckit.config import params
 from hpckit.errors import InputError
 from hpckit.formatting import show_names
 from hpckit.records import Job, Record, StepRecord
@@ -40,14 +41,19 @@ def wanted(files: Listing, record: Record, jobs: Sequence[Job], globs: Sequence[
     present = list(_owned(files, job_folders(record, jobs)))
     if globs:
         return set(_matching(sources.rules(globs), present))
-    return {name for step in {job.step for job in jobs} for name in _step_outputs(record.step(step), present)[0]}
+    return {name for step in {job.step for job in jobs} for name in _step_outputs(record.step(step), jobs, present)[0]}
+
+
+def all_outputs(step: StepRecord) -> Sequence[str]:
+    """The patterns of all its points."""
+    return sweep.patterns(step.outputs) if (sweep := step.sweep) else step.outputs
 
 
 def unread(contents: Contents, chosen: Listing, record: Record, jobs: Sequence[Job], globs: Sequence[str]) -> list[str]:
     """The closed folders that may hold something that was asked for. It warns of the others."""
     closed = {name for name in contents.closed if not any(up in contents.closed for up in listing.parents(name))}
     hiding = closed & chosen.keys()
-    for patterns in [globs] if globs else [record.step(name).outputs for name in {job.step for job in jobs}]:
+    for patterns in [globs] if globs else [all_outputs(record.step(name)) for name in {job.step for job in jobs}]:
         names = set(closed) if all(text.startswith("!") for text in patterns) else set()
         for pattern in patterns:
             if pattern.startswith("!"):
@@ -80,15 +86,34 @@ def _matching(rules: Rules, outputs: Sequence[_OwnedFile]) -> list[str]:
     return [each.name for each in outputs if rules.covers(each.own_name, False) or rules.covers(each.name, False)]
 
 
-def _step_outputs(step: StepRecord, files: Sequence[_OwnedFile]) -> tuple[set[str], set[str]]:
-    """Those of `files` that the step's `outputs` ask for, and the patterns that match any."""
+def _step_outputs(step: StepRecord, jobs: Sequence[Job], files: Sequence[_OwnedFile]) -> tuple[set[str], set[str]]:
+    """Those of `files` that the step's `outputs` ask for, and the patterns that match any, as they are written."""
     own = [each for each in files if step.name in each.steps]
+    sweep = step.sweep
+    if not (sweep and params.references("\n".join(step.outputs), sweep.names)):
+        return _chosen_by(step.outputs, step.outputs, own)
+    by_folder: dict[str, list[_OwnedFile]] = {}
+    for each in own:
+        by_folder.setdefault(each.name.removesuffix(each.own_name), []).append(each)
+    folders: dict[tuple[str, ...], dict[str, None]] = {}  # By patterns. With `chdir`, all points work in the top one.
+    for job in (job for job in jobs if job.step == step.name):
+        patterns = params.patterns(step.outputs, job.params)
+        folders.setdefault(patterns, {"": None})[f"points/{job.step}/{job.point}/"] = None
+    names, matched = set(), set()
+    for patterns, places in folders.items():
+        found = _chosen_by(patterns, step.outputs, [each for place in places for each in by_folder.get(place, ())])
+        names |= found[0]
+        matched |= found[1]
+    return names, matched
+
+
+def _chosen_by(patterns: Sequence[str], written: Sequence[str], own: Sequence[_OwnedFile]) -> tuple[set[str], set[str]]:
     # As in .gitignore, a later pattern beats an earlier one.
-    names = {each.name for each in own if all(text.startswith("!") for text in step.outputs)}
+    names = {each.name for each in own if all(text.startswith("!") for text in patterns)}
     matched = set()
-    for pattern in step.outputs:
+    for pattern, template in zip(patterns, written, strict=True):
         if matches := set(_matching(sources.rules([pattern.removeprefix("!")]), own)):
-            matched.add(pattern)
+            matched.add(template)
             names = names - matches if pattern.startswith("!") else names | matches
     return names, matched
 
@@ -108,7 +133,7 @@ def _declared(made: Sequence[_OwnedFile], record: Record, jobs: Sequence[Job], c
     chosen = []
     unused: dict[str, bool] = {}
     for step in map(record.step, dict.fromkeys(job.step for job in jobs)):
-        names, matched = _step_outputs(step, made)
+        names, matched = _step_outputs(step, jobs, made)
         completed = all(job.state == "completed" for job in jobs if job.step == step.name)
         for pattern in (pattern for pattern in step.outputs if not pattern.startswith("!")):
             # Steps inherit a pattern, and then need not each make something for it.
@@ -136,7 +161,7 @@ def _warn_of_outward_links(links: Sequence[_OwnedFile], record: Record, globs: S
     if globs:
         wanted = {name for glob in globs for name in _matching(sources.rules([glob]), links)}
     else:
-        wanted = {name for step in record.steps for name in _step_outputs(step, links)[0]}
+        wanted = {name for step in record.steps for name in _step_outputs(step, record.jobs, links)[0]}
     if wanted:
         feedback.warn(f"these links lead out of the run's folder, and stay behind:{show_names(wanted, 5)}")
 

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hpckit import feedback, shell
-from hpckit.backends.base import Backend, SubmitRequest
+from hpckit.backends.base import Backend, EarlierCode, SubmitRequest
 from hpckit.errors import InputError
 from hpckit.plan import urls
 from hpckit.records import Record
 from hpckit.transfer import cache
+from hpckit.transfer.listing import FOLDER
 
 
 class StagedInput(NamedTuple):
@@ -22,6 +23,7 @@ class StagedInput(NamedTuple):
 
 def stage(request: SubmitRequest, backend: Backend) -> tuple[Record, dict[str, StagedInput]]:
     urls.refuse_bucket_inputs(request.plan.request, request.plan.inputs)
+    _refuse_shipped_names(request)
     staged, local = {}, {}
     awaited = {run.id for run in request.after}
     for name, source in request.plan.inputs.items():
@@ -47,6 +49,17 @@ def stage(request: SubmitRequest, backend: Backend) -> tuple[Record, dict[str, S
             raise InputError(problem, "nothing was queued")
     record, uploaded = _upload(local, replace(request, record=record), backend) if local else (record, {})
     return record, staged | uploaded
+
+
+def _refuse_shipped_names(request: SubmitRequest) -> None:
+    """Of the inputs that differ between points. inputs.sh sees to the others."""
+    if not request.code or isinstance(request.code, EarlierCode):
+        return
+    for name in {name for step in request.plan.steps for name in step.point_inputs}:
+        entry = request.code.files.get(name)
+        if entry and (entry.kind != FOLDER or any(path.startswith(f"{name}/") for path in request.code.files)):
+            where = request.plan.request.where_input(name)
+            raise InputError(f"{where}: inputs.{name}: the code has a file of that name too", "exclude it")
 
 
 def commands(request: SubmitRequest, sources: Mapping[str, StagedInput]) -> Iterator[str]:

@@ -252,8 +252,11 @@ def joined(weak: Value, strong: Value) -> Value:
 
 def find(tree: Any, dotted: str) -> Value | None:
     """The value at a dotted key, or the first one beneath it."""
-    for name in filter(None, dotted.split(".", 2)):
-        tree = tree.get(name) if isinstance(tree, dict) else None
+    while dotted and isinstance(tree, dict):
+        name, _, dotted = (dotted, "", "") if dotted in tree else dotted.partition(".")  # A user's name may have dots.
+        tree = tree.get(name)
+    if dotted:
+        return None
     if isinstance(tree, dict):
         return next(filter(None, (find(item, "") for item in tree.values())), None)
     return tree if isinstance(tree, Value) else None

@@ -133,7 +133,7 @@ def _word(text: str) -> str:
     return text
 
 
-def _flag(text: str) -> bool:
+def flag(text: str) -> bool:
     typed = text.strip().lower()
     if typed not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
         raise InputError(f'"{text}" is neither true nor false')
@@ -171,7 +171,7 @@ COMMAND_START = scalar(_command_start)
 SHELL_WORD = scalar(_shell_word)
 WORD = scalar(_word)
 WORDS = listed(WORD)
-FLAG = scalar(_flag, {"type": "boolean"})
+FLAG = scalar(flag, {"type": "boolean"})
 COUNT = number(1)
 # An editor that speaks YAML 1.1 takes 12:00:00 for a number.
 DURATION = scalar(Duration.parse, {"type": ["string", "integer"]})

@@ -1,0 +1,36 @@
+"""Follows a job file's `extends`."""
+
+from pathlib import Path
+
+from hpckit.config import schema
+from hpckit.config.batch_script import shown
+from hpckit.config.job import JOB_FILE
+from hpckit.config.schema import Problems, Tree, yaml_reader
+from hpckit.errors import InputError
+
+MOST_FILES = 20
+
+
+def chain(tree: Tree, problems: Problems) -> list[Tree]:
+    """A job file and those that it extends, the weakest first."""
+    trees = [tree]
+    seen = [Path(named.where.source)] if (named := tree.get("extends")) and named.where.line else []
+    while named := trees[0].get("extends"):
+        path = Path(shown(named.value))
+        try:
+            if not path.is_file():
+                raise InputError(f"there is no file {path}", "give its path from the folder of the file that names it")
+            if any(each.exists() and path.samefile(each) for each in seen):
+                circle = " extends ".join(map(str, [*seen, path]))
+                raise InputError(f"the files form a cycle: {circle}", "remove one of the `extends` lines")
+            if len(trees) == MOST_FILES:
+                raise InputError(f"more than {MOST_FILES} files extend each other", "merge some of them")
+            trees.insert(0, schema.read(JOB_FILE, yaml_reader.read(path), problems))
+        except InputError as error:
+            problems.add_error(named.where, "extends", error)
+            break
+        except OSError as error:
+            problems.add(named.where, "extends", f"{path}: {error.strerror}")
+            break
+        seen.append(path)
+    return trees
