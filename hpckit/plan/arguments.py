@@ -71,14 +71,15 @@ def with_place(command: str) -> str:
 def numbered(command: str) -> int:
     """The highest of $1, $2, ... that it uses."""
     text = _QUOTED_OR_COMMENT.sub(lambda found: found[0] if found[0][0] == '"' else "_", command)
-    return max((int(a or b) for a, b in re.findall(r"\$(?:(\d)|\{(\d{1,3})\b)", text)), default=0)
+    skipped = [int(first) - 1 for first in re.findall(r"\$\{@:(\d\d?)\}", text)]
+    return max([0, *skipped, *(int(a or b) for a, b in re.findall(r"\$(?:(\d)|\{(\d{1,3})\b)", text))])
 
 
 def _outline(text: str) -> str:
     """Without functions and here-documents, with `_` for what is quoted, and `#` for a comment."""
 
     def mark(found: re.Match[str]) -> str:
-        if found[0] in ('"$@"', '"${@}"'):
+        if re.fullmatch(r'"\$(@|\{@(:[1-9]\d?)?\})"', found[0]):
             return _ALL
         return "#" if found[0][0] == "#" else " " if found[0] == "\\\n" else "_"
 
@@ -133,7 +134,14 @@ def _of_shell_text(outline: str) -> Problem | None:
         return _refusal("without quotes, $@ and $* break a value at its spaces", 'write "$@"')
     if _ALL in outline:
         changed = re.search(r"(?<![^\s;&|(])(shift|set +--)(?![^\s;&|)])", outline)
-        return changed and _refusal(f'its `{changed[1]}` changes "$@"', "move that to environment.setup")
+        if changed:
+            return _refusal(f'its `{changed[1]}` changes "$@"', "move that to environment.setup")
+        if re.search(rf"sh(?: +-\w+)* +-[a-z]*c +_ +{_ALL}", outline):  # The first would become its $0.
+            return _refusal(*_KEPT_BY_SHELL)
+        rest = re.sub(r"(?<![^\s;&|(])echo [^\n;&|]*", "", outline)
+        if _ALL not in rest and re.search(r"[\n;&]\s*\w", rest):
+            return Problem("command", "only its echo gets the params", 'write "$@" after the program too', warning=True)
+        return None
     last = fields.bare_shell(_PREAMBLE.sub("", outline)).strip()
     if outline and not re.sub(r"^(\w+=\S*\s*)+", "", last):
         return _refusal("it starts no program")

@@ -123,6 +123,7 @@ def test_hydras_own_parser_reads_any_text_back():
         (f'echo one >/dev/null\n{SHOW} "$@" end\n', [], ["--lr", "1", "end"]),
         (f"mkdir -p sub && cd sub && A=1 {SHOW} \\\n  x 2>&1", ["w"], ["x", "w", "--lr", "1"]),
         (f'{SHOW} "${{1:-none}}" "$lr"', [], ["none", "1", "--lr", "1"]),
+        (f'{SHOW} "${{@:2}}" end', [], ["--lr", "1", "end"]),
         (f'{SHOW} "$1" mid', ["w", "v"], ["w", "mid", "v", "--lr", "1"]),
         (f"{SHOW} 'a | b # $1' \"$(echo c | cat)\"", [], ["a | b # $1", "c", "--lr", "1"]),
     ],
@@ -149,6 +150,7 @@ def test_they_go_where_the_command_takes_arguments(command, args, expected, tmp_
         ('go() { python a.py "$@"; }; go', "its end may not"),
         ("bash -lc 'python a.py \"$@\"'", "a shell keeps them"),
         (["bash", "-c", 'python a.py "$@"'], "a shell keeps them"),
+        ("""sh -c 'python a.py "$@"' "$@" | cat""", "a shell keeps them"),
         ("cd src;", "starts no program"),
     ],
 )
@@ -174,6 +176,11 @@ def test_a_command_that_would_run_without_them_is_refused(command, fragment):
 )
 def test_a_param_that_could_not_arrive_is_refused(keys, args, fragment):
     assert fragment in plans.refusal(f"command: train\n{keys}", args=args)
+
+
+def test_a_command_that_only_prints_them_draws_a_warning():
+    plan = plans.plan("""command: 'echo "$@"; train'\nparams_as: flags\nparams: {lr: 1}""")
+    assert "only its echo gets the params" in plan.warnings[0]
 
 
 def test_a_batch_script_gets_them_as_its_arguments(tmp_path):
