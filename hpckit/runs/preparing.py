@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from hpckit import backends
 from hpckit.errors import InputError
+from hpckit.plan import param_paths
 from hpckit.plan.steps import Plan, Step
 from hpckit.records import Record
 from hpckit.runs import finding
@@ -40,7 +41,7 @@ def with_pinned_inputs(plan: Plan) -> Plan:
                 raise InputError(f"{plan.request.source}: inputs.{name}: {error.problem}", error.fix) from None
     if pinned.items() <= plan.inputs.items():
         return plan
-    return replace(plan, inputs=plan.inputs | pinned, request=plan.request.with_layer({"inputs": pinned}))
+    return replace(plan, inputs=plan.inputs | pinned, request=param_paths.pinned(plan.request, plan.inputs, pinned))
 
 
 def on_the_same_cluster(run: Record, plan: Plan) -> Record:

@@ -84,6 +84,13 @@ def resume(
     plan, secrets = preparing.prepare(plan, [plan.step(name) for name in {job.step for job in undone}])
     code = submitting.snapshot(plan) if fresh_code else _earlier_code(record, plan)
     new_inputs = any(key.partition(".")[0] == "inputs" for key in overrides)
+    if any("params" in key.split(".") for key in overrides):
+        before = stored_plan(record)
+        new_inputs |= before.inputs != plan.inputs
+        moved = [each.outputs for each in before.steps] != [each.outputs for each in plan.steps]
+        if moved and not any("outputs" in key.split(".") for key in overrides):
+            problem = "a resume can't change a param that `outputs` uses"
+            raise InputError(problem, f"use `hpckit rerun {record.id}` for that")
     earlier = list(filter(None, map(index.get, record.submissions[0].after)))
     after = submitting.still_active(earlier, plan)
     request = SubmitRequest(record, plan, code, secrets, after, inputs_in_place=not new_inputs, yes=yes)

@@ -37,7 +37,7 @@ def forget(record: Record) -> None:
 def _advice(record: Record, names: Sequence[str]) -> str:
     from hpckit.backends.files.sharing import Patterns
 
-    steps = [Patterns.of(step.outputs) for step in record.steps if step.sweep]
+    steps = [Patterns.of(sweep.patterns(step.outputs)) for step in record.steps if (sweep := step.sweep)]
     tops = {name.partition("/")[0] + "/" * ("/" in name) for name in names}
     linked = {top for top in tops if top.endswith("/") and not all(step.protect(top[:-1]) for step in steps)}
     lines = [f"to give each point its own, add to `outputs`: [{', '.join(sorted(linked))}]"] if linked else []

@@ -77,7 +77,8 @@ def snapshot(plan: Plan) -> Snapshot | None:
 def describe(step: Step) -> StepRecord:
     grid = {name: list(axis) for name, axis in step.sweep.grid.items()} if step.sweep else None
     chosen = list(step.sweep.chosen) if step.sweep else []
-    record = StepRecord(step.name, list(step.needs), list(step.outputs), format_indices(step.array), grid, chosen)
+    outputs = list(step.output_templates)
+    record = StepRecord(step.name, list(step.needs), outputs, format_indices(step.array), grid, chosen)
     return record._replace(needs_end=list(step.needs_end), chdir=step.chdir)
 
 

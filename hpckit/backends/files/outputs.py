@@ -84,7 +84,7 @@ def _choose_in_place(
 ) -> tuple[Contents, Listing, int]:
     """Of a run with `chdir`: what it has, the files to bring, and how many more need no copy, since `to` holds them."""
     steps = list(map(record.step, dict.fromkeys(job.step for job in jobs)))
-    declared = [pattern for step in steps for pattern in step.outputs if not pattern.startswith("!")]
+    declared = [pattern for step in steps for pattern in choosing.all_outputs(step) if not pattern.startswith("!")]
     if not (declared or globs):
         feedback.warn(
             f"run {record.id} works in {record.chdir} and has no `outputs`, so hpckit can't tell what it made there"
