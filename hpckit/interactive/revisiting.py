@@ -69,6 +69,7 @@ def _request(record: Record, job: Job, *, with_values: bool, keeps_time: bool) -
     )
     time = schema.find(asked.merged, "resources.time")
     keys: dict[str, object] = {"environment": {"prepare": None}, "params": job.params if with_values else {}}
+    keys["notify"] = None  # The visit is no news.
     keys |= {} if keeps_time and time and time.value.seconds <= _LONGEST_SECONDS else {"resources": {"time": None}}
     keys |= {} if record.chdir else {"inputs": None, "chdir": f"{record.dir}/shared".replace("$", "$$")}
     return asked.with_layer(keys)

@@ -115,4 +115,4 @@ def _without_effect(step: Step, said: set[str], run: str, held: Resources) -> It
     if step.max_requeues:
         yield Problem("max_requeues", problem, warning=True)
     if step.notify.when:
-        yield Problem("notify", problem, warning=True)
+        yield Problem("notify", f"mail {problem}" if step.notify.webhook else problem, warning=True)

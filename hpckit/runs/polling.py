@@ -11,7 +11,7 @@ from hpckit.config.profile import Profile
 from hpckit.errors import HpckitError, UnreachableError
 from hpckit.formatting import roughly
 from hpckit.records import Record
-from hpckit.runs import index, other_jobs
+from hpckit.runs import index, notices, other_jobs
 from hpckit.states import State
 
 _RESUME_SECONDS = 7 * 24 * 3600
@@ -35,6 +35,7 @@ def changeable(records: Sequence[Record], *, connected: bool) -> list[Record]:
         return undone and time.time() - record.submissions[-1].created < _RESUME_SECONDS
 
     wanted = {each.id for each in records if _is_undecided(each) or may_be_resumed(each) or other_jobs.may_have(each)}
+    wanted |= {each.id for each in records if notices.is_owed(each)}
     asked = {record.profile.address for record in records if record.id in wanted}
     needs_login = cache(transports.needs_login)
 
@@ -68,6 +69,7 @@ def poll(profile: Profile, records: Sequence[Record], *, discover: bool = False,
     other_jobs.remember(polled)
     if discovered:
         index.put(*discovered)
+    notices.deliver(list(answers.values()), just_ended={old.id for old in ready if old.active})
     return list((latest | answers).values())
 
 

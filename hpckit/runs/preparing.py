@@ -4,8 +4,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hpckit import backends
+from hpckit import backends, schedulers
 from hpckit.errors import InputError
+from hpckit.plan import notices
 from hpckit.plan.steps import Plan, Step
 from hpckit.records import Record
 from hpckit.runs import finding
@@ -17,11 +18,15 @@ def prepare(plan: Plan, steps: Sequence[Step]) -> tuple[Plan, dict[str, str]]:
     if missing := [name for name in names if not os.environ.get(name)]:
         problem = f"{plan.request.source}: environment.secrets: {', '.join(missing)} is not set on this machine"
         raise InputError(problem, f"run `export {missing[0]}=...` first")
+    secrets = {name: os.environ[name] for name in names}
+    keeps_secrets = "environment.secrets" not in schedulers.dialect(plan.profile.scheduler).unsupported_keys
+    if (url := notices.checked_url(plan)) and keeps_secrets:
+        secrets[notices.WEBHOOK_SECRET] = url
     for step in steps if plan.profile.template else ():
         backends.render(plan, step)
     plan = with_pinned_inputs(plan)
     backends.connect(plan.profile).warm_up()
-    return plan, {name: os.environ[name] for name in names}
+    return plan, secrets
 
 
 def with_pinned_inputs(plan: Plan) -> Plan:

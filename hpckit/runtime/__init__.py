@@ -33,6 +33,7 @@ SUPERVISOR = Program(
     "runtime/supervisor/pool.sh",
     "runtime/supervisor/holder.sh",
     "runtime/supervisor/inside.sh",
+    "runtime/supervisor/webhook.sh",
     "runtime/supervisor/hooks.sh",
     SchedulerFile("job.sh"),
     "runtime/supervisor/attempt.sh",

@@ -22,7 +22,7 @@ class Determined(Dialect):
         "environment.secrets": "other users can read a task's config and files",
         "environment.binds": "a task's mounts go under environment.bind_mounts, as in {/data: /lab/set}",
         "environment.container_options": "Determined starts the container itself",
-        "notify.when": "Determined sends no mail about a command",
+        "notify.when": "Determined sends no mail about a command, but takes a notify.webhook",
         "needs": "one Determined command can't wait for another",
         "max_parallel": "Determined can't throttle a group of commands",
         "max_requeues": "Determined never queues a command again",

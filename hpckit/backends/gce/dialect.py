@@ -31,7 +31,7 @@ class Gce(Dialect):
         "environment.modules": "a VM has no modules; its image and environment.install take their place",
         "environment.secrets": "others in the project could read them, in the VM's metadata or the bucket",
         "max_requeues": "nothing is left to queue the job again once its VM is gone; `hpckit resume` does that",
-        "notify.when": "Compute Engine sends no mail",
+        "notify.when": "Compute Engine sends no mail, but takes a notify.webhook",
     }
     enforces_time = False
 

@@ -9,8 +9,9 @@ from typing import IO
 from hpckit import runtime, schedulers, script, shell
 from hpckit.backends.base import EarlierCode, SubmitRequest
 from hpckit.backends.files import sharing
-from hpckit.backends.staging import batch_script, chdir, inputs, login_tasks, shares
+from hpckit.backends.staging import batch_script, chdir, inputs, login_tasks, shares, webhook
 from hpckit.config.units import format_indices
+from hpckit.plan.notices import WEBHOOK_SECRET
 from hpckit.plan.steps import Step
 from hpckit.records import VISIT_LABEL, Record
 from hpckit.runtime import protocol
@@ -61,6 +62,7 @@ def preparation(request: SubmitRequest, sources: Mapping[str, inputs.StagedInput
         f"take_code {earlier}",
         unpacking,
         *(["is_visit=1"] if VISIT_LABEL in record.labels else []),
+        *webhook.commands(request),
         *chdir.commands(request.plan.chdir),
         *inputs.commands(request, sources),
         f"make_ready {' '.join(step.name for step in record.steps)}",
@@ -90,8 +92,11 @@ def _files(request: SubmitRequest) -> Iterator[tuple[str, str]]:
         if steps[batch.step].shares_job and dialect.entry.step_command:
             yield f"{number}/bin/{dialect.entry.step_command}", runtime.NO_STEPS.text()
         yield f"{number}/slots", "".join(f"{index} {' '.join(map(str, points))}\n" for index, points in slots[number])
+    yield from webhook.files(request)
     if request.secrets:
-        yield "secrets", "".join(f"export {name}={shell.quote(value)}\n" for name, value in request.secrets.items())
+        exported = ((name, value) for name, value in request.secrets.items() if name != WEBHOOK_SECRET)
+        exports = "".join(f"export {name}={shell.quote(value)}\n" for name, value in exported)
+        yield "secrets", webhook.secrets_line(request) + exports
     yield "run.json", json.dumps(request.record.to_json()) + "\n"
     yield "submission.json", json.dumps(submission.to_json()) + "\n"  # Last: prepare.sh looks for it.
 
@@ -122,6 +127,7 @@ def _settings(request: SubmitRequest, step: Step, script_text: str, job_count: i
         "needs": list(_needs(request, step)),
         **batch_script.settings(step, dialect),
         **shares.settings(step, request),
+        **webhook.settings(step, request),
     }
     return protocol.settings(values)
 

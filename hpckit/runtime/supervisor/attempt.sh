@@ -176,6 +176,7 @@ stop() {
   leave_folder
   clear_ended
   remove_local_dirs
+  tell_of_end
   exit 143
 }
 

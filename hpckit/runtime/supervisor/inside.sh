@@ -49,5 +49,6 @@ settle_lost_job() {
       record_each failed "its supervisor was killed" "$point"
   done
   rm -rf "$turns"
+  tell_of_end
   exit 0
 }

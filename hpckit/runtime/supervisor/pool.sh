@@ -101,7 +101,7 @@ settle_points() {
   fi
   rm -rf "$turns"
   [[ -z $again ]] || requeue
-  [[ -z $stopping ]] || exit 143
+  [[ -z $stopping ]] || { tell_of_end; exit 143; }
   [[ -z $again ]] || record_each timeout "the scheduler refused to queue it again" "${left[@]}"
 }
 

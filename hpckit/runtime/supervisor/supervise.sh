@@ -36,6 +36,7 @@ else
 fi
 raise_early_signals
 leave_script_files
+take_webhook
 
 # is_cancelled [POINT]
 is_cancelled() { [[ -e $run/cancelled ]] && grep -sqxE "$submission (\*|$step (\*|${1:-$point}))" "$run/cancelled"; }
@@ -64,6 +65,7 @@ run_point() {
       record failed 1 "$folder_problem"
     fi
   else
+    tell_of_begin
     ((!limits_each_point)) || own_limit=$((SECONDS + own_seconds))
     run_attempts
     if ((${#points[@]} == 1)); then leave_folder; else leave_folder_soon; fi
@@ -141,6 +143,7 @@ else
   [[ ! -e $turns ]] || rm -rf "$turns"
 fi
 ((result)) || on_success
+tell_of_end
 if [[ -e $secrets ]]; then
   echo "$mark" >>"$home/ended"
   (($(sort -u "$home/ended" | wc -l) < job_count)) || rm -f "$secrets"

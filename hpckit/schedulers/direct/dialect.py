@@ -19,7 +19,7 @@ _NO_SCHEDULER = "it has no scheduler"
 class Direct(Scheduler):
     unsupported_keys: ClassVar[Mapping[str, str]] = {
         **{f"resources.{key}": _NO_SCHEDULER for key in ("partition", "account", "qos", "constraint", "exclusive")},
-        "notify.when": "it has no scheduler to send mail",
+        "notify.when": "it has no scheduler to send mail, but takes a notify.webhook",
     }
     chooses_machine = True
     enforces_time = False
