@@ -24,7 +24,9 @@ class Hook(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body, status = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server.status
+        if not (data := self.rfile.read(int(self.headers["Content-Length"]))):
+            return
+        body, status = json.loads(data), self.server.status
         if status in (200, None):
             self.server.messages.append(body["message"])
         self.server.requests.append((self.path, self.headers, body))

@@ -46,6 +46,7 @@ def deliver(records: Sequence[Record], just_ended: Collection[str]) -> None:
     for notices in by_node.values():
         try:
             _deliver(notices)
+            _forget_old_marks()
         except (HpckitError, OSError) as error:
             _failed_at.update(dict.fromkeys(map(_mark, notices), time.monotonic()))
             feedback.warn(f"can't tell whether a webhook was posted to, so a later command looks again: {error}")
@@ -75,12 +76,14 @@ def _due(record: Record, *, just_ended: bool) -> Notice | None:
     hook = _hook(record)
     if not record.active and is_wanted(hook.when, (job.state.value for job in record.jobs)):
         notice = Notice(record, submission.number, "end")  # A begin that is still owed would be no news beside it.
-    elif "begin" in hook.when and _has_begun(record, submission):
+    elif "begin" in hook.when:
         notice = Notice(record, submission.number, "begin")
     else:
         return None
     progress = _progress(notice)
     if progress == "done" or (progress == "unset" and isinstance(_url(hook), InputError)):
+        return None
+    if notice.event == "begin" and not _has_begun(record, submission):
         return None
     failed = _failed_at.get(_mark(notice))
     return None if failed and time.monotonic() < failed + _RETRY_SECONDS else notice
@@ -117,7 +120,6 @@ def _deliver(notices: Sequence[Notice]) -> None:
         if state in ("sent", "gone"):
             _note(notice, "done")
         elif state == "held" or url in broken:
-            _note(notice, _progress(notice))
             _failed_at[_mark(notice)] = time.monotonic()
         elif isinstance(url, InputError):
             _note(notice, "unset")
@@ -142,8 +144,10 @@ def _post(notice: Notice, url: str, claims: Claims) -> bool:
                 raise
             _note_failure(notice, str(error))
             return False
-        _note(notice, "done")
-        claims.settle(notice, sent=True)
+        try:
+            claims.settle(notice, sent=True)
+        finally:
+            _note(notice, "done")
     if not is_confirmed:
         feedback.warn(f"{_title(notice)} was sent to {_hook(notice.record).variable}, which didn't answer")
     return is_confirmed
@@ -186,6 +190,13 @@ def _note_failure(notice: Notice, reason: str) -> None:
 
 def _mark(notice: Notice) -> Path:
     return folders.state() / "notices" / f"{notice.record.id}.{notice.submission}.{notice.event}"
+
+
+def _forget_old_marks() -> None:
+    for mark in folders.state().glob("notices/*"):
+        with suppress(FileNotFoundError):
+            if time.time() > mark.stat().st_mtime + 2 * _NEWS_SECONDS:
+                mark.unlink()
 
 
 def _progress(notice: Notice) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from hpckit.cli import desktop
 from tests import hooks
 from tests.user import until
 
@@ -183,3 +184,27 @@ def test_wait_passes_its_notice_to_the_desktop_as_data(user):
 def test_wait_says_at_its_start_that_it_cant_notify(user):
     waiting = user.start("wait", "--notify", user.submit("sleep 600"), env={"SSH_CONNECTION": "1"})
     assert "--notify has no way to tell you: this is an ssh session" in waiting.stderr.readline()
+
+
+def test_wait_rings_a_terminals_bell_where_there_is_no_desktop(monkeypatch, capsys):
+    monkeypatch.setenv("SSH_CONNECTION", "1")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    desktop.notifier()("done")
+    assert capsys.readouterr().err == "\a"
+
+
+@pytest.mark.parametrize(("email", "mails"), [({}, False), ({"email": "me@example.org"}, True)])
+def test_beside_a_webhook_mail_is_asked_for_only_with_an_address(user, email, mails):
+    file = user.job("true", notify={"when": "end", **NOTIFY, **email}, resources={"time": "1h"})
+    assert ("--mail-type=END" in user("render", file, "--cluster", "rwth").stdout) is mails
+
+
+@pytest.mark.cluster
+def test_a_packed_job_that_the_scheduler_ends_posts_for_its_unstarted_points_too(slurm_user, cluster, hook):
+    notify = {"when": ["begin", "end"], **NOTIFY}
+    job = slurm_user.job("sleep 600", sweep={"n": "1..3"}, points_per_job=3, notify=notify)
+    run = json.loads(slurm_user("submit", job, "--json").stdout)
+    hook.await_messages(1)
+    until(lambda: Path(run["dir"], "steps/main/0.log").exists())
+    cluster.run(f"scancel {run['scheduler_id']}")
+    assert hook.await_messages(2)[1] == f"job ({run['id']}) on test: cancelled (3 cancelled)"

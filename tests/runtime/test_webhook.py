@@ -3,17 +3,20 @@
 import ast
 import html
 import json
+import queue
 import socket
+import threading
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hpckit import schedulers
 from hpckit.config.job import Resources
 from hpckit.diagnosis import failures, rules
 from hpckit.records import Job
-from hpckit.runtime import webhook
-from hpckit.runtime.webhook import causes, message
+from hpckit.runtime import protocol, webhook
+from hpckit.runtime.webhook import causes, message, outcome
 from hpckit.states import State
 from tests import hooks
 
@@ -47,6 +50,7 @@ def test_a_login_in_the_url_goes_into_a_header(hook):
     assert message.post(hook.url.replace("//", "//me:p%40ss@") + "?auth=x", "hello")
     ((path, headers, _),) = hook.requests
     assert (path, headers["Authorization"]) == (f"/services/{hooks.TOKEN}?auth=x", "Basic bWU6cEBzcw==")
+    assert (headers["X-Template"], headers["X-Message"]) == ("yes", "{{.message}}")
 
 
 @pytest.mark.parametrize("status", [301, 404, 500])
@@ -93,3 +97,40 @@ def test_the_jobs_program_is_for_python_3_6_and_needs_no_hpckit():
     tree = ast.parse(webhook.program(), feature_version=(3, 6))
     imports = [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
     assert [line for line in imports if "hpckit" in line or line.startswith(("from .", "from __future__"))] == []
+
+
+@pytest.mark.parametrize(
+    ("cause", "state"),
+    [("TIME LIMIT", "timeout"), ("JOB REQUEUE", None), ("PREEMPTION", None), ("NODE FAILURE, SEE SLURMCTLD LOG", None)],
+)
+def test_a_stopped_job_is_over_only_if_the_scheduler_wont_queue_it_again(tmp_path, cause, state):
+    home, slurm = tmp_path / "submissions/1", schedulers.dialect("slurm")
+    for folder in (home / "0", tmp_path / "steps/main"):
+        folder.mkdir(parents=True)
+    (tmp_path / "steps/main/0.state").write_text("1 1 running - 5 5 7 n1 \n1 1 stopped - 5 9 7 n1 \n")
+    (home / "0/0.out").write_text(f"slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2027-01-02 DUE TO {cause} ***\n")
+    facts = {
+        "steps": [{"name": "main", "needs": [], "jobs": {"0/0.out": [0]}}],
+        "rules": {"log": rules.as_data("slurm", "log")},
+        "endings": list(protocol.ENDINGS),
+        "kill_messages": slurm.kill_messages,
+        "cancel_message": slurm.cancel_message,
+    }
+    endings = outcome.RunFolder(home, json.loads(json.dumps(facts))).endings()
+    assert (endings and endings[0].state) == state
+
+
+def test_a_look_up_that_hangs_is_given_up_and_sends_nothing_later(hook, monkeypatch):
+    answers, looking, real = threading.Event(), queue.Queue(), socket.getaddrinfo
+
+    def look_up(*arguments):
+        looking.put(threading.current_thread())
+        answers.wait()
+        return real(*arguments)
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    with pytest.raises(message.PostError, match="timed out"):
+        message.post(hook.url, "hello", seconds=0.5)
+    answers.set()
+    looking.get().join()
+    assert hook.messages == []

@@ -13,6 +13,7 @@ from hpckit.states import State
 from hpckit.transports.shell_session import error_text
 
 _CLAIMS = shell.Program("runtime/calls.sh", "backends/notices/claims.sh")
+_HELD_SECONDS = str(POST_SECONDS + 2)
 
 
 class Notice(NamedTuple):
@@ -45,14 +46,14 @@ class ShellClaims(Claims):
         self._backend = backend
 
     def look(self, notices: Sequence[Notice], patience: int) -> list[str]:
-        states = self._call(["look", str(POST_SECONDS + 2), str(patience)], notices)
+        states = self._call(["look", _HELD_SECONDS, str(patience)], notices)
         return [
             "free" if self._has_no_folder_yet(n.record) and s == "gone" else s
             for n, s in zip(notices, states, strict=True)
         ]
 
     def take(self, notice: Notice) -> bool:
-        return bool(self._call(["take"], [notice]))
+        return bool(self._call(["take", _HELD_SECONDS], [notice]))
 
     def settle(self, notice: Notice, *, sent: bool) -> None:
         self._call(["mark_sent" if sent else "release"], [notice])

@@ -29,13 +29,14 @@ look() {
   done
 }
 
+# take HELD_SECONDS CLAIM: a job that has just got there first may find that it has no network.
 take() {
-  check_arguments "$# == 1"
-  (umask 077 && mkdir -p "${1%/*}") || exit
-  if mkdir "$1" 2>/dev/null || { is_abandoned "$1" && mkdir "$1/again" 2>/dev/null; }; then
+  check_arguments "$# == 2"
+  (umask 077 && mkdir -p "${2%/*}") || exit
+  if mkdir "$2" || { is_abandoned "$2" && mkdir "$2/again"; } || { look "$1" 0 "$2" >/dev/null && mkdir "$2"; }; then
     echo "@claim taken"
-  elif [[ ! -d $1 ]]; then
-    refuse 1 "can't write to ${1%/*}"
+  elif [[ ! -d $2 ]]; then
+    refuse 1 "can't write to ${2%/*}"
   fi
 }
 

@@ -146,6 +146,8 @@ fi
 tell_of_end
 if [[ -e $secrets ]]; then
   echo "$mark" >>"$home/ended"
-  (($(sort -u "$home/ended" | wc -l) < job_count)) || rm -f "$secrets"
+  ends=0
+  while read -r _; do ends=$((ends + 1)); done <"$home/ended"
+  ((ends < job_count)) || (($(sort -u "$home/ended" | wc -l) < job_count)) || rm -f "$secrets"
 fi
 exit "$result"

@@ -29,6 +29,9 @@ def _end_text(folder: RunFolder, secrets: "list[str]") -> "str | None":
     facts, endings = folder.facts, folder.endings()
     if endings is None:
         return None
+    for mark in folder.home.glob("notices/ended.*"):
+        with suppress(FileNotFoundError):
+            mark.unlink()
     counts = Counter(facts["earlier"]) + Counter(each.state for each in endings)
     if not is_wanted(facts["when"], counts):
         return None
