@@ -113,6 +113,7 @@ class Submission(NamedTuple):
     has_secrets: bool = False
     after: Sequence[str] = ()  # The ids of the runs that it waited for.
     allocation: str = ""  # The tag of the job that it was submitted into, in place of the queue.
+    webhook: Json = _NO_KEYS  # As plan/notices.py stores it.
     unread: Json = _NO_KEYS
 
     def to_json(self) -> dict[str, Any]:

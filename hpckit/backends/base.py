@@ -18,6 +18,7 @@ from hpckit.shell import quote
 if TYPE_CHECKING:
     from hpckit.backends.adopted.tracking import AdoptedJobs
     from hpckit.backends.files.cleanup import WorkFolder
+    from hpckit.backends.notices.claims import Claims
     from hpckit.gpus import Gpus
     from hpckit.schedulers.accounting import Accounting
     from hpckit.transfer.code.snapshot import Snapshot
@@ -146,6 +147,7 @@ class Backend(ABC):
     machines: Machines | None = None
     mounts: MountAccess | None = None
     work_folder: Callable[[], WorkFolder] | None = None  # For `clean`, where no `shell` sees the runs' folders.
+    claims: Callable[[], Claims] | None = None  # For a webhook's notices, likewise.
     login: Login | None = None  # Where the profile names no ssh host.
 
     paces_itself = False  # A `waiting` poll costs the cluster next to nothing while nothing changes.

@@ -27,6 +27,11 @@ def first(scheduler: str, section: str, lines: Sequence[str], run: str = "") -> 
     return next(filter(None, (rule.apply(line, run) for rule in _rules(scheduler, section) for line in lines)), None)
 
 
+def as_data(scheduler: str, section: str) -> list[dict[str, Any]]:
+    """For a job, which names its own failure to a webhook."""
+    return [{"patterns": rule.patterns, **rule.finding._asdict(), "fix": ""} for rule in _rules(scheduler, section)]
+
+
 def each(scheduler: str, section: str, lines: Iterable[str], run: str = "") -> Iterator[tuple[int, Finding]]:
     """For each line that a rule matches, its number and what the rule says."""
     anything = re.compile("|".join(pattern for rule in _rules(scheduler, section) for pattern in rule.patterns))

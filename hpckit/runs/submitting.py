@@ -12,7 +12,7 @@ from hpckit.backends.staging import batches
 from hpckit.config import clusters, schema
 from hpckit.config.units import format_indices
 from hpckit.errors import HpckitError, InputError, UnreachableError
-from hpckit.plan import cost
+from hpckit.plan import cost, notices
 from hpckit.plan.steps import Plan, Step
 from hpckit.records import INTERACTIVE_LABEL, Job, Record, StepRecord, Submission, new_id
 from hpckit.runs import allocations, index, polling, preparing, unused_params
@@ -165,6 +165,7 @@ def _submission(request: SubmitRequest, jobs: Sequence[Job]) -> Submission:
         has_secrets=bool(request.secrets),
         after=[run.id for run in request.after],
         allocation=next(iter(request.allocation.array_slots().values())).tag if request.allocation else "",
+        webhook=notices.stored(plan),
     )
 
 

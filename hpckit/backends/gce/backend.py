@@ -10,6 +10,7 @@ from hpckit import feedback
 from hpckit.backends.base import Backend, Login, Machines, SubmitRequest
 from hpckit.backends.gce import checks, fetching, launch, leaving
 from hpckit.backends.gce.api import LOG_IN, GoogleApi
+from hpckit.backends.gce.claims import BucketClaims
 from hpckit.backends.gce.cleanup import BucketWorkFolder
 from hpckit.backends.gce.layout import vm_name
 from hpckit.backends.gce.tracking import Vm, VmTracker
@@ -35,6 +36,7 @@ class GceBackend(Backend):
         self._api = GoogleApi(profile)
         self._tracker = VmTracker(self._api, profile)
         self.work_folder = partial(BucketWorkFolder, self._api, self._tracker)
+        self.claims = partial(BucketClaims, self._api)
         self.machines = Machines(
             self._tracker.orphaned_vms,
             self._remove,

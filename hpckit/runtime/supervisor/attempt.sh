@@ -108,6 +108,7 @@ conclude() {
   [[ -z $stopping ]] || stop
   [[ -n $left_nothing ]] || end_processes "$grace" "$child" "$mark" # What it left in the background.
   note_loose_ends
+  stop_sampling
   child='' held=()
   close_streams
   keep_metrics
@@ -172,10 +173,12 @@ stop() {
     ((enforce_limit)) || kill_later "$((2 * grace))" "$child" "$mark"
     await_processes "$((enforce_limit ? grace : 2 * grace))" "$child" "$mark"
   fi
+  stop_sampling
   [[ -z $again ]] || requeue
   leave_folder
   clear_ended
   remove_local_dirs
+  tell_of_end
   exit 143
 }
 
