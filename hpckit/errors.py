@@ -33,3 +33,12 @@ class NoConnectionError(UnreachableError):
 
 class UnsavedError(HpckitError):
     """A VM that was asked to go hasn't uploaded all its files. A command's other VMs can still go."""
+
+
+def missing_extra(user: str, extra: str, evidence: str) -> HpckitError:
+    """`user` is what needs it."""
+    return HpckitError(
+        f"{user} needs hpckit's `{extra}` extra, which is not installed ({evidence})",
+        f"install it from hpckit's folder or git URL: pip install '/path/to/checkout[{extra}]', or\n"
+        f"  pip install 'git+https://HOST/REPOSITORY#egg=hpckit[{extra}]'",
+    )

@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
@@ -28,11 +29,15 @@ ADOPTED_LABEL = "adopted"  # Marks a job that hpckit only tracks. It has no run 
 IDLE_LABEL = "idle"  # Marks an allocation, with the seconds for which it may lie unused.
 VISIT_LABEL = "visits"  # Marks a shell in the folder of the ended run with this id.
 CHAINS_LABEL = "chains"  # Marks a run whose script seems to queue jobs of its own.
+ORIGIN_LABEL = "rerun of"  # With the run or part.
+POINT_LABEL = "point"  # Marks the rerun of one point of a sweep, with its step and its number.
+MOST_UNCOMMITTED = 100
 
 Json = Mapping[str, Any]
 JobKey = tuple[str, int]  # The step, and the point or 0.
 _NO_KEYS: Json = {}
 _RUN_KEYS = ("id", "name", "created", "node", "labels")  # Of run.json, besides `format` and `steps`.
+_ANNOTATIONS = ("tags", "note")  # There too, unless they are empty.
 
 
 def new_id() -> str:
@@ -56,7 +61,7 @@ class Job:
     node: str = ""
     started: float | None = None  # Seconds since the epoch, by this machine's clock.
     ended: float | None = None
-    params: dict[str, str] = field(default_factory=dict)  # What the sweep gave it.
+    params: dict[str, str] = field(default_factory=dict)  # What the sweep gave it. A `Run` fills in the others.
 
     @property
     def key(self) -> JobKey:
@@ -90,6 +95,8 @@ class Batch(NamedTuple):
     indices: str = ""  # Of the scheduler's array. Empty for a plain job.
     points_per_job: int = 1
     points_at_once: int = 1
+    own_limit: int = 0  # Seconds, where hpckit keeps the time limit and not a scheduler.
+    limits_each_point: bool = False
     unread: Json = _NO_KEYS
 
     def slots(self) -> Iterator[tuple[int, Sequence[int]]]:
@@ -114,6 +121,9 @@ class Submission(NamedTuple):
     after: Sequence[str] = ()  # The ids of the runs that it waited for.
     allocation: str = ""  # The tag of the job that it was submitted into, in place of the queue.
     webhook: Json = _NO_KEYS  # As plan/notices.py stores it.
+    uncommitted: Sequence[str] | None = None  # The first few files that differ from the commit. None: not known.
+    overrides: Json | None = None  # What flags have set, by dotted key. None: not recorded.
+    files: Sequence[Json] | None = None  # As in its `Request`.
     unread: Json = _NO_KEYS
 
     def to_json(self) -> dict[str, Any]:
@@ -134,6 +144,8 @@ class Record:
     node: str | None = None  # The machine that it runs on, where a profile lists several.
     labels: Mapping[str, str] = field(default_factory=dict)  # For backends and commands to recognise their own.
     unread: Json = field(default_factory=dict)
+    tags: Sequence[str] = ()
+    note: str = ""
 
     # Only the index has the rest.
     frozen_profile: str = ""
@@ -148,6 +160,9 @@ class Record:
     # The ids of the jobs that the last poll found at work in its folder, and that aren't its own. None: it can't tell.
     other_jobs: tuple[str, ...] | None = None
     awaited: frozenset[JobKey] = frozenset()  # The jobs that a wait is about, if not all.
+    # Of the jobs that the last poll found running: when their time is up, by this machine's clock.
+    deadlines: Mapping[JobKey, float] = field(default_factory=dict)
+    last_lines: Mapping[JobKey, str] = field(default_factory=dict)  # Of those jobs' logs.
 
     @property
     def profile(self) -> Profile:
@@ -175,6 +190,14 @@ class Record:
 
     def step(self, name: str) -> StepRecord:
         return next(step for step in self.steps if step.name == name)
+
+    def point_number(self, step: str, point: int | None) -> int:
+        """What a job has in HPCKIT_POINT. The rerun of a point is a plain job, which keeps the point's number."""
+        name, _, number = self.labels.get(POINT_LABEL, "").partition(" ")
+        return int(number) if point is None and name == step else point or 0
+
+    def time_left(self, job: Job) -> int | None:
+        return max(round(self.deadlines[job.key] - time.time()), 0) if job.key in self.deadlines else None
 
     def part_name(self, job: Job) -> str:
         """What follows `RUN/` to name this job."""
@@ -230,6 +253,7 @@ class Record:
     def to_json(self) -> dict[str, Any]:
         """The contents of `run.json`."""
         own = {key: getattr(self, key) for key in _RUN_KEYS}
+        own |= {key: getattr(self, key) for key in _ANNOTATIONS if getattr(self, key)}
         return {"format": FORMAT, **own, "steps": list(map(_dump, self.steps)), **self.unread}
 
     @classmethod
@@ -238,9 +262,10 @@ class Record:
             raise HpckitError(f"run {data['id']} was made by a newer hpckit", "upgrade hpckit to see it")
         return cls(
             **{key: data[key] for key in _RUN_KEYS},
+            **{key: data[key] for key in _ANNOTATIONS if key in data},
             steps=[_load(StepRecord, step) for step in data["steps"]],
             submissions=list(map(Submission.from_json, submissions)),
-            unread=split_keys(data, ("format", "steps", *_RUN_KEYS))[1],
+            unread=split_keys(data, ("format", "steps", *_RUN_KEYS, *_ANNOTATIONS))[1],
             **local,
         )
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, cast
 from hpckit import feedback, registry
 from hpckit.config import clusters
 from hpckit.config.profile import Profile
-from hpckit.errors import HpckitError
+from hpckit.errors import missing_extra
 
 if TYPE_CHECKING:
     from hpckit.backends.base import Backend
@@ -49,11 +49,7 @@ def load_service(entry: registry.Entry, part: str, user: str) -> ModuleType:
     try:
         return entry.load(part)
     except ImportError as error:
-        raise HpckitError(
-            f"{user} needs hpckit's `{entry.name}` extra, which is not installed ({error})",
-            f"install it from hpckit's folder or git URL: pip install '/path/to/checkout[{entry.name}]', or\n"
-            f"  pip install 'git+https://HOST/REPOSITORY#egg=hpckit[{entry.name}]'",
-        ) from None
+        raise missing_extra(user, entry.name, str(error)) from None
 
 
 def _open(profile: Profile, warm: bool) -> Backend:

@@ -18,6 +18,7 @@ from hpckit.shell import quote
 if TYPE_CHECKING:
     from hpckit.backends.adopted.tracking import AdoptedJobs
     from hpckit.backends.files.cleanup import WorkFolder
+    from hpckit.backends.files.run_folder import RunFolder
     from hpckit.backends.notices.claims import Claims
     from hpckit.gpus import Gpus
     from hpckit.schedulers.accounting import Accounting
@@ -44,11 +45,11 @@ class SubmitRequest:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     after: Sequence[Record] = ()  # Runs that are still active, and have to complete first.
     inputs_in_place: bool = False  # An earlier submission has put them into the run's folder.
-    active_sources: Collection[str] = ()  # The runs that inputs come from, and that may still write.
     yes: bool = False  # Don't ask before making something that costs money.
     allocation: Record | None = None  # The run that it is to start in, in place of the queue.
     lends_terminal: bool = False  # Its one job waits for a terminal, and runs on that.
     is_followed: bool = False  # A wait follows at once, for which the backend may get ready meanwhile.
+    sources: Sequence[Record] = ()  # The runs that inputs come from.
     # The backend calls this before it sends anything that could start a job, with the labels that it has added.
     record_intent: Callable[[Record], None] = lambda record: None
 
@@ -150,10 +151,12 @@ class Backend(ABC):
     claims: Callable[[], Claims] | None = None  # For a webhook's notices, likewise.
     login: Login | None = None  # Where the profile names no ssh host.
 
+    polls_annotations = True  # Otherwise `annotations` stays empty, since a poll doesn't come by the runs' folders.
     paces_itself = False  # A `waiting` poll costs the cluster next to nothing while nothing changes.
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
+        self.annotations: dict[str, str] = {}  # By run: what polls have come across, as `RunFolder.annotate` gives it.
 
     def warm_up(self) -> None:  # noqa: B027
         """Start connecting in the background."""
@@ -211,6 +214,15 @@ class Backend(ABC):
 
         require_own(record, "can't tell which files that job has made")
         return outputs.fetch(self.transport(record, bulk=True), record, jobs, globs, to, options)
+
+    def take_annotations(self) -> dict[str, str]:
+        return {run: log for run in list(self.annotations) if (log := self.annotations.pop(run, None))}
+
+    def open_folder(self, record: Record) -> RunFolder:
+        from hpckit.backends.files.run_folder import ShellRunFolder
+
+        require_own(record, "has no run folder")
+        return ShellRunFolder(self.transport(record, bulk=True), record)
 
     def forget_secrets(self, record: Record) -> None:  # noqa: B027
         """The run is over: delete whatever secrets its jobs didn't."""

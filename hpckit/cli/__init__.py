@@ -34,13 +34,20 @@ COMMANDS = {
         "rerun": "Start a new run from the same frozen code",
     },
     "Track": {
-        "status": "Show the active and recent runs, or one in full",
+        "status": "Show the active and recent runs or one in full, or search all",
         "logs": "Print or follow a run's log",
         "wait": "Wait for runs, and exit with their status",
         "cancel": "End runs",
         "why": "Explain why a run waits or failed, or what it used",
-        "results": "Join a sweep's params and metrics in one table",
+        "results": "Join runs' params and metrics in one table",
         "usage": "Add up core-hours and GPU-hours",
+    },
+    "Look back": {
+        "show": "Show what a run was: its command, params, resources and commit",
+        "diff": "Compare a run's job and code with another's, or with your folder",
+        "ls": "List a run's files",
+        "cat": "Print or follow one of a run's files",
+        "annotate": "Change a run's name, tags or note",
     },
     "Move files": {
         "fetch": "Bring a run's outputs home",
@@ -132,11 +139,11 @@ def _dispatch(argv: list[str]) -> int:
         raise InputError(f"hpckit has no command {name}", f"did you mean {guess[0]}?" if guess else "see hpckit --help")
     if (run_unparsed := getattr(command(name), "run_unparsed", None)) and argv != ["--help"]:
         return int(run_unparsed(argv))
-    rest: list[str] = []
+    rest: list[str] | None = None
     if getattr(command(name), "TAKES_REST", False) and "--" in argv:
         argv, rest = argv[: argv.index("--")], argv[argv.index("--") + 1 :]
     args = parser_of(name).parse_intermixed_args(argv)
-    args.rest = rest
+    args.rest, args.has_rest = rest or [], rest is not None
     return command(name).run(args) or 0
 
 

@@ -25,7 +25,7 @@ _SPELLINGS = {
     "--follow": "--wait -K",
     "--dry-run": "--test-only",
     "hpckit run -- COMMAND": "--wrap",
-    "--set name=NAME": "-J --job-name",
+    "--name NAME": "-J --job-name",
     "--set chdir=FOLDER": "-D --chdir -cwd",
     "--export ALL,NAME=VALUE": "-env",
     "--set resources.tasks=N": "-n --ntasks",

@@ -27,11 +27,11 @@ def add_flags(parser: ArgumentParser, *, new: bool) -> None:
         parser.add_argument("--after", action="append", default=[], metavar="RUN", help="start once RUN has completed")
         text = "show the script and what isn't shipped, and ask the scheduler; queue nothing"
         parser.add_argument("--dry-run", action="store_true", help=text)
-        options.add_resources(parser)
         batch_flags.add(parser)
     else:
         options.add_run(parser, default="this folder's latest")
         parser.add_argument("--fresh-code", action="store_true", help="ship the code as it is now on this machine")
+    options.add_resources(parser)
 
 
 def announce(run: Run, args: Namespace, past: Mapping[JobKey, int] | None = None) -> int:

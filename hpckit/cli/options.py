@@ -88,7 +88,7 @@ def add_yes(parser: ArgumentParser) -> None:
 
 def add_set(parser: ArgumentParser) -> None:
     text = "override a key of the job, such as resources.time=2h or params.lr=0.01"
-    parser.add_argument("--set", action="append", default=[], type=_assignment, metavar="KEY=VALUE", help=text)
+    parser.add_argument("--set", action="append", default=[], type=assignment, metavar="KEY=VALUE", help=text)
 
 
 def add_resources(parser: ArgumentParser) -> None:
@@ -97,9 +97,31 @@ def add_resources(parser: ArgumentParser) -> None:
         group.add_argument(f"--{flag}", dest=key, metavar=metavar, help=text)
 
 
+def add_annotations(parser: ArgumentParser) -> None:
+    from hpckit.config import annotations
+
+    parser.add_argument("--name", type=checked(annotations.name), help="what the run is called")
+    text = "add a tag, by which `status --tag` finds the run"
+    parser.add_argument("--tag", action="append", default=[], type=checked(annotations.tag), help=text)
+    parser.add_argument("--note", type=checked(annotations.note), metavar="TEXT", help="what the run is for")
+
+
+def checked(convert: Callable[[str], str]) -> Callable[[str], str]:
+    """An argument's type, from a job key's."""
+
+    def check(text: str) -> str:
+        try:
+            return convert(text)
+        except InputError as error:
+            raise ArgumentTypeError("; ".join(filter(None, (error.problem, error.fix)))) from None
+
+    return check
+
+
 def overrides(args: Namespace) -> dict[str, object]:
-    """What `--set` and the resource flags ask for, by dotted key."""
+    """What `--set`, the resource flags, `--name` and `--note` ask for, by dotted key."""
     flags = {key: getattr(args, key, None) for key, _, _ in _SHORTCUTS.values()}
+    flags |= {"name": args.name, "note": args.note} if "note" in args else {}
     return {key: value for key, value in flags.items() if value is not None} | dict(args.set)
 
 
@@ -109,7 +131,7 @@ def count(text: str) -> int:
     return int(text)
 
 
-def _assignment(text: str) -> tuple[str, str]:
+def assignment(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not (key.strip() and equals):
         raise ArgumentTypeError(f"{text} is not KEY=VALUE")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from hpckit import feedback
@@ -13,16 +13,6 @@ from hpckit.feedback import harmless as harmless
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from rich.progress import Progress
-
-_STYLES = {
-    "pending": "yellow",
-    "running": "cyan",
-    "completed": "green",
-    "cancelled": "dim",
-    "unknown": "magenta",
-    **dict.fromkeys(("failed", "timeout", "out_of_memory", "preempted"), "red"),
-}
-_MOST_STYLED_ROWS = 200  # rich takes about a millisecond for each.
 
 
 def say(text: str) -> None:
@@ -62,15 +52,31 @@ def _csv_cell(value: object) -> str:
     return f"'{text}" if re.match(r"[\t\r]|\s*[=+@\uff1d\uff0b\uff0d\uff20-]", text) and not is_number else text
 
 
-def print_table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """Columns that are empty in every row are left out."""
+def print_words(label: str, words: Sequence[str], indent: int = 2) -> None:
+    """A terminal gets as many on each line as fit."""
+    import shutil
+
+    lines, width = [label], shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    for number, word in enumerate(words):
+        if number and len(lines[-1]) + 1 + len(word) > width:
+            lines.append(" " * (indent - 1))
+        lines[-1] += f" {word}"
+    print(harmless("\n".join(lines)))
+
+
+def print_table(
+    headers: Sequence[str], rows: Sequence[Sequence[object]], *, below: Mapping[str, str] | None = None, keys: int = 1
+) -> None:
+    """Columns that are empty in every row are left out. `below` and `keys` are for a narrow terminal: see tables.py."""
     headers, *cells = [
         ["" if cell is None else " ".join(harmless(str(cell)).split()) for cell in row] for row in (headers, *rows)
     ]
     used = [n for n in range(len(headers)) if any(row[n] for row in cells)]
     lines = [[row[n] for n in used] for row in (headers, *cells)]
-    if sys.stdout.isatty() and len(rows) <= _MOST_STYLED_ROWS:
-        _draw_table(lines[0], lines[1:])
+    if sys.stdout.isatty() and used:
+        from hpckit.cli import tables
+
+        tables.draw(list(zip(*lines, strict=True)), below or {}, sum(n < keys for n in used))
         return
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
@@ -84,20 +90,6 @@ def report(data: object, as_json: bool, headers: Sequence[str], rows: Sequence[S
         print_table(headers, rows)
     else:
         say(empty)
-
-
-def _draw_table(headers: list[str], rows: list[list[str]]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=None, pad_edge=False)
-    for header in headers:
-        table.add_column(Text(header), overflow="fold", no_wrap=header in ("ID", "STATE", "SUBMITTED"))
-    for row in rows:
-        cells = zip(headers, row, strict=True)
-        table.add_row(*(Text(cell, _STYLES.get(cell.split(" ")[0], "") if h == "STATE" else "") for h, cell in cells))
-    Console().print(table)
 
 
 class Terminal(feedback.Listener):

@@ -6,8 +6,9 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hpckit import feedback
 from hpckit.config import clusters, extending, layers, param_checks, params, schema, values
@@ -41,6 +42,9 @@ class Request:
     has_cluster: bool = True  # Otherwise it is on `local` only for want of any other.
     allocation: Allocation | None = None  # The one that it is to run in.
     points_left: Mapping[str, int] = field(default_factory=dict)  # In a resume: how many each step has to run.
+    flags: Mapping[str, object] | None = None  # What `overridden` has set, by dotted key. None: a run didn't record it.
+    # For `on_cluster`: of each job file, how many `layers` it has made, and its `clusters` as written. None: likewise.
+    files: Sequence[Mapping[str, Any]] | None = None
 
     @property
     def merged(self) -> Tree:
@@ -55,6 +59,31 @@ class Request:
     def with_layer(self, keys: Mapping[str, object]) -> Request:
         """This request under keys that hpckit itself sets."""
         return replace(self, layers=(*self.layers, schema.load(OVERRIDES, keys, Where(self.source))))
+
+    def with_arguments(self, args: Sequence[str] | None) -> Request:
+        """None leaves them as they are."""
+        if args is None:
+            return self
+        arguments = _arguments(args, problems := Problems())
+        problems.check()
+        return replace(self, args=arguments)
+
+    def with_tags(self, tags: Sequence[str]) -> Request:
+        """Beside those that it has."""
+        present = schema.find(self.merged, "tags") if tags else None
+        return self.with_layer({"tags": [*(present.value if present else ()), *tags]}) if tags else self
+
+    def on_cluster(self, profile: Profile) -> Request:
+        """With the job files' entries for this cluster in place of those that it has."""
+        trees, position = [], 1
+        for file in self.files or ():
+            entries = {"clusters": file["clusters"]} if "clusters" in file else {}
+            trees.append(self.layers[position] | schema.load(JOB_FILE, entries, Where(self.source)))
+            position += file["layers"]
+        made = _layers(trees, profile)
+        files = self.files and [{**file, "layers": len(own)} for file, own in zip(self.files, made, strict=True)]
+        moved = (self.layers[0], *chain(*made), *self.layers[position:])
+        return replace(self, profile=profile, layers=moved, files=files)
 
     def at_point(self, values: Mapping[str, str], step: str | None) -> Request:
         """With one point of a step's sweep as a plain job, whose params are the point's `values`."""
@@ -92,7 +121,9 @@ class Request:
                     fix = schema.did_you_mean(name, known, f"{section}.") or f"declare it under `{section}` first"
                     problems.add(Where("--set"), f"{section}.{name}", f"{self.source} doesn't have it", fix)
         param_checks.check_variables([self.profile.defaults, *self.layers, *flags], problems)
-        return replace(self, layers=(*self.layers, *flags))
+        given = {key: value for flag in flags for key, value in layers.dotted_items(schema.dump(flag))}
+        noted = None if self.flags is None else {**self.flags, **given}
+        return replace(self, layers=(*self.layers, *flags), flags=noted)
 
 
 def _as_written(name: str, text: str, tree: Tree) -> object:
@@ -127,17 +158,24 @@ def read(
         raise
     stem = re.sub(r"[^\w .+@=,-]", "_", Path(job.where.source).stem)[:100].strip() or "job"
     implied = schema.load(OVERRIDES, {"name": stem, "code": "."}, job.where._replace(line=None))
-    arguments = tuple(values.arguments(args))
-    for argument in arguments:
-        TEXT.read(Scalar(argument, Where("--")), ascii(argument), problems)
+    arguments, made = _arguments(args, problems), _layers(files, profile)
     has_cluster = bool(cluster or named) or not clusters.falls_back_to_local()
-    request = Request(profile, (implied, *_layers(files, profile)), arguments, job.where.source, has_cluster)
+    request = Request(profile, (implied, *chain(*made)), arguments, job.where.source, has_cluster, flags={})
+    entries = [{"clusters": schema.dump(tree["clusters"])} if "clusters" in tree else {} for tree in files]
+    request = replace(request, files=[each | {"layers": len(own)} for each, own in zip(entries, made, strict=True)])
     request = request.overridden(values.overrides(overrides), problems)
     problems.check()
     sources = [*(shown(tree["extends"].value) for tree in files[1:]), job.where.source]
     for source, tree in zip(sources, files, strict=True):
         _warn_of_misspelt_clusters(source, list(tree.get("clusters") or {}), profile)
     return request
+
+
+def _arguments(args: Sequence[str], problems: Problems) -> tuple[str, ...]:
+    arguments = tuple(values.arguments(args))
+    for argument in arguments:
+        TEXT.read(Scalar(argument, Where("--")), ascii(argument), problems)
+    return arguments
 
 
 def _warn_of_misspelt_clusters(source: str, entries: Sequence[str], profile: Profile) -> None:
@@ -152,18 +190,18 @@ def file_layers(tree: Tree, profile: Profile) -> list[Tree]:
     """The layers of a job file, and before them those of the files that it extends."""
     files = extending.chain(tree, problems := Problems())
     problems.check()
-    return _layers(files, profile)
+    return list(chain(*_layers(files, profile)))
 
 
-def _layers(files: Sequence[Tree], profile: Profile) -> list[Tree]:
+def _layers(files: Sequence[Tree], profile: Profile) -> list[list[Tree]]:
     """Of each file, its own keys and then its entries for this cluster, unless a later file unsets those."""
     found = []
     for number, tree in enumerate(files):
-        found.append({key: item for key, item in tree.items() if key in OVERRIDES.fields})
+        found.append([{key: item for key, item in tree.items() if key in OVERRIDES.fields}])
         tables = [each["clusters"] for each in files[number:] if "clusters" in each]
         for name in profile.lineage if tree.get("clusters") else ():
             if tables[0].get(name) and all(table is not None and table.get(name, {}) is not None for table in tables):
-                found.append(tables[0][name])
+                found[-1].append(tables[0][name])
     return found
 
 

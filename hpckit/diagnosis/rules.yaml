@@ -333,7 +333,8 @@ log:  # The earliest line that matches wins. A `weak` rule counts only where no 
       - '^(?!.* \./\S+: Permission).*(?<!\.sh)(?<!\.py): Permission denied$'  # The exit code explains a script.
     cause: the job may not write to a file, or read it
     fix: >-
-      inputs and shared files that are too large to copy are read-only, and so are uploaded files:
+      inputs and shared files that are too large to copy are read-only, and so are uploaded files and what an ended
+      point has left unchanged:
       save under another name, or for a sweep list the name under `outputs`
     weak: true
   - match: ['^\s*Process name: \[\S+,(\d+)\]']

@@ -36,6 +36,12 @@ def warn_of_changes(request: Request) -> None:
                 feedback.warn(f"{found.value.source} has changed, but runs as it was submitted; --fresh-code reads it")
 
 
+def changed(request: Request) -> list[str]:
+    """The paths of a stored job's scripts that now have another text."""
+    read = (found for found in named_scripts(request) if found.value.text)
+    return [found.value.source for found in read if _text(found) != found.value.text]
+
+
 def as_paths(layer: Tree) -> Tree:
     """For comparing what two job files say, whether or not their scripts have been read."""
     return _with_scripts(layer, lambda found: found._replace(written=found.value.path))

@@ -16,7 +16,7 @@ from hpckit.interactive import job_source
 from hpckit.plan import param_paths
 from hpckit.plan.steps import Plan, Step
 from hpckit.records import INTERACTIVE_LABEL, Record
-from hpckit.runs import index, planning, polling, resubmitting, submitting
+from hpckit.runs import index, planning, polling, stored_job, submitting
 from hpckit.runs.run import Run
 
 _DEFAULT_TIMES = ("4h", "1h")  # A site's own default may be 15 minutes, and nobody could warn of its end.
@@ -118,7 +118,7 @@ def reattach(record: Record, plan: Plan, request: InteractiveRequest, stop_comma
         problem = f"run {record.id} was asked to stop, and its VM goes once it has uploaded its files"
         raise HpckitError(problem, f"`hpckit cancel {record.id}` waits for that; then start a new session")
     feedback.note(f"Going back to run {record.id}.")
-    old, new = resubmitting.stored_plan(record).step(plan.steps[0].name), plan.steps[0]
+    old, new = stored_job.plan(record).step(plan.steps[0].name), plan.steps[0]
     if (request.file or request.overrides) and (old.resources, old.environment) != (new.resources, new.environment):
         stop_command = stop_command or f"hpckit {plan.name} --stop"
         feedback.warn(f"it keeps the settings that it started with; for others, `{stop_command}` first")

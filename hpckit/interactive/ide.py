@@ -10,7 +10,7 @@ from hpckit.interactive.allocation import InteractiveRequest
 from hpckit.interactive.session import SERVICE, JobSession
 from hpckit.interactive.workspace import Workspace, choose_workspace
 from hpckit.records import Record
-from hpckit.runs import index, resubmitting, syncing
+from hpckit.runs import index, stored_job, syncing
 from hpckit.runs.run import Run, look_up, selection_of
 from hpckit.states import State
 from hpckit.transports import console
@@ -136,7 +136,7 @@ def _unnamed_in(workspace: Workspace, records: list[Record]) -> list[Record]:
     """The sessions without a name that work in this folder, which only their command tells."""
     entering = f"\nenter_workspace {shell.path(workspace.folder)} " if workspace.folder else ""
     unnamed = (record for record in records if _SESSION not in record.labels)
-    return [record for record in unnamed if entering in resubmitting.stored_plan(record).steps[0].command[-1]]
+    return [record for record in unnamed if entering in stored_job.plan(record).steps[0].command[-1]]
 
 
 def _may_mean(project: str, record: Record) -> bool:

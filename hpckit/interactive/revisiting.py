@@ -10,7 +10,7 @@ from hpckit.config.schema import Problems
 from hpckit.errors import HpckitError
 from hpckit.interactive import job_source, terminal
 from hpckit.records import Job, Record
-from hpckit.runs import allocations, freeing, resubmitting
+from hpckit.runs import allocations, freeing, stored_job
 from hpckit.runs.run import Run, selection_of
 from hpckit.schedulers.base import Scheduler
 from hpckit.states import State
@@ -61,7 +61,7 @@ def open_shell(
 
 def _request(record: Record, job: Job, *, with_values: bool, keeps_time: bool) -> Request:
     """The job's step as a job of its own, which starts in the run's folder and ships nothing."""
-    stored = resubmitting.stored_plan(record).request
+    stored = stored_job.plan(record).request
     parts = [part for layer in stored.layers for part in (layer, (layer.get("steps") or {}).get(job.step))]
     flat = tuple({key: value for key, value in part.items() if key not in _OF_PIPELINES} for part in parts if part)
     asked = job_source.with_script_environment(

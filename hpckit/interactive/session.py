@@ -10,7 +10,7 @@ from hpckit.formatting import roughly
 from hpckit.interactive.tunnel import LOOPBACK
 from hpckit.plan.steps import Step
 from hpckit.records import INTERACTIVE_LABEL, Job, Record
-from hpckit.runs import resubmitting, waiting
+from hpckit.runs import stored_job, waiting
 from hpckit.runs.run import Run, selection_of
 from hpckit.runtime import protocol
 from hpckit.states import State
@@ -49,7 +49,7 @@ class JobSession:
     @property
     def step(self) -> Step | None:
         """`None` for a job that hpckit didn't submit."""
-        return None if self.record.adopted else resubmitting.stored_plan(self.record).step(self._job.step)
+        return None if self.record.adopted else stored_job.plan(self.record).step(self._job.step)
 
     def wait_until_running(self) -> None:
         """Wait until the job runs, saying why it doesn't yet, and attach to it."""

@@ -71,7 +71,7 @@ def make_plan(
     if any(inherited.values()):  # They are stored with the run, so that a resume in the queue asks for them too.
         keys = {step: {"resources": resources} for step, resources in inherited.items()}
         request = request.with_layer({"steps": keys} if declared else keys[ONLY_STEP])
-    return Plan(request, name, ordered, code, inputs, tuple(warnings.found), explanations)
+    return Plan(request, name, ordered, code, inputs, tuple(warnings.found), explanations, whole.tags, whole.note)
 
 
 def _merged(

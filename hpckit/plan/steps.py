@@ -166,6 +166,8 @@ class Plan:
     inputs: dict[str, str]
     warnings: tuple[str, ...] = ()
     explanations: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # By step: what the rules did.
+    tags: tuple[str, ...] = ()
+    note: str = ""
 
     @property
     def profile(self) -> Profile:

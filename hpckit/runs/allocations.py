@@ -47,9 +47,9 @@ def entered(request: Request, allocation: Record | None) -> Request:
 
 
 def _resources(allocation: Record) -> Resources:
-    from hpckit.runs import resubmitting
+    from hpckit.runs import stored_job
 
-    return resubmitting.stored_plan(allocation).steps[0].demand.resources
+    return stored_job.plan(allocation).steps[0].demand.resources
 
 
 def warn_of_its_end(plan: Plan, allocation: Record) -> None:

@@ -14,7 +14,7 @@ from hpckit.errors import HpckitError, InputError
 from hpckit.formatting import roughly
 from hpckit.plan.steps import Plan
 from hpckit.records import Job, JobKey, Record
-from hpckit.runs import missing_files, resubmitting, samples, waiting
+from hpckit.runs import missing_files, samples, stored_job, waiting
 from hpckit.runs.selection import Selection
 from hpckit.schedulers.accounting import Details
 from hpckit.states import State
@@ -78,7 +78,7 @@ def _requested(plan: Plan | None) -> dict[str, Resources]:
 
 def _plan_of(record: Record) -> Plan | None:
     try:
-        return None if record.adopted else resubmitting.stored_plan(record)
+        return None if record.adopted else stored_job.plan(record)
     except InputError:  # It was submitted from another machine, with another profile.
         return None
 

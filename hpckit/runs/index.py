@@ -3,7 +3,7 @@
 import itertools
 import json
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +30,15 @@ _TABLES = (
     "CREATE INDEX by_address ON runs (address, id)",
     f"PRAGMA user_version = {FORMAT}",
 )
+# For searches, which bring them up to date. So a hpckit that doesn't know them can go on using the file.
+_SEARCH_TABLES = (
+    "CREATE TABLE IF NOT EXISTS facts (name TEXT, value TEXT, run TEXT, PRIMARY KEY (name, value, run)) WITHOUT ROWID",
+    "CREATE INDEX IF NOT EXISTS facts_by_run ON facts (run)",
+    "CREATE TABLE IF NOT EXISTS searched (id TEXT PRIMARY KEY, revision INTEGER, name TEXT) WITHOUT ROWID",
+    "CREATE INDEX IF NOT EXISTS by_revision ON runs (id, revision, name)",
+)
+_UNSEARCHED = "SELECT id, revision, name FROM runs EXCEPT SELECT id, revision, name FROM searched"
+_PAGE = 100
 _COLUMNS = "run, submissions, profile, dir, settled, jobs, checked"
 _PUT = (
     "INSERT OR REPLACE INTO runs VALUES (:id, :name, :created, :address, :profile, :run, :submissions,"
@@ -73,6 +82,18 @@ def update(changed: Sequence[Record], unchanged: Sequence[Record] = ()) -> None:
         db.executemany("UPDATE runs SET checked = ? WHERE id = ?", ((r.checked, r.id) for r in unchanged))
 
 
+def annotate(changes: Mapping[str, Callable[[Record], Record]]) -> None:
+    """Change the names, tags and notes of the runs with these ids."""
+    with _transaction(write=True) as db:
+        for run_id, change in changes.items():
+            for (text,) in db.execute("SELECT run FROM runs WHERE id = ?", (run_id,)).fetchall():
+                old = Record.from_json(json.loads(text), ())
+                if (new := change(old)) != old:
+                    db.execute(
+                        "UPDATE runs SET run = ?, name = ? WHERE id = ?", (json.dumps(new.to_json()), new.name, run_id)
+                    )
+
+
 def follow_profile(profile: Profile) -> None:
     """The cluster has answered at this address, so its runs that remember another one use this profile from now on."""
     with _transaction(write=True) as db:
@@ -102,6 +123,54 @@ def runs(
     wanted[_HAS_JOB] = job_number
     given = {condition: value for condition, value in wanted.items() if value is not None}
     return _select(" AND ".join(given) or "1", *given.values(), limit=limit)
+
+
+def search(
+    facts_of: Callable[[Record], Iterable[tuple[str, str]]],
+    wanted: Mapping[str, Collection[str]],
+    states: Collection[State],
+    tags: Collection[str],
+    since: float,
+    cluster: Profile | None,
+) -> Iterator[Record]:
+    """The runs that may match, the newest first. `wanted` has the values, by name, of which their facts have any."""
+    conditions: list[tuple[str, Sequence[object]]] = [("(created >= ? OR revision > 1)", [since])] if since else []
+    for name, values in wanted.items():
+        among = f"SELECT run FROM facts WHERE name = ? AND value IN ({', '.join('?' * len(values))})"
+        conditions.append((f"id IN ({among})", [name, *values]))
+    conditions += [("instr(run, ?)", [json.dumps(tag)]) for tag in tags]
+    conditions += [(_ON_CLUSTER, [cluster.address])] if cluster else []
+    if states:
+        has_any = " OR ".join(["instr(jobs, ?)"] * len(states))
+        conditions.append((f"({has_any})", [json.dumps({"state": state})[1:-1] for state in states]))
+    if wanted:
+        _note_facts(facts_of)
+    where, arguments = (
+        " AND ".join(text for text, _ in conditions) or "1",
+        [v for _, given in conditions for v in given],
+    )
+    with _transaction() as db:
+        found = [row[0] for row in db.execute(f"SELECT id FROM runs WHERE {where} ORDER BY created DESC", arguments)]
+    for start in range(0, len(found), _PAGE):
+        page = found[start : start + _PAGE]
+        yield from _select(f"id IN ({', '.join('?' * len(page))})", *page)
+
+
+def fact_names() -> set[str]:
+    """After a search for any."""
+    with _transaction() as db:
+        return {row[0] for row in db.execute("SELECT DISTINCT name FROM facts")}
+
+
+def _note_facts(facts_of: Callable[[Record], Iterable[tuple[str, str]]]) -> None:
+    with _transaction(write=True) as db:
+        for statement in _SEARCH_TABLES:
+            db.execute(statement)
+        for run_id, revision, name in db.execute(_UNSEARCHED).fetchall():
+            record = _record(*db.execute(f"SELECT {_COLUMNS} FROM runs WHERE id = ?", (run_id,)).fetchone())
+            db.execute("DELETE FROM facts WHERE run = ?", (run_id,))
+            db.executemany("INSERT INTO facts VALUES (?, ?, ?)", ((*fact, run_id) for fact in facts_of(record)))
+            db.execute("INSERT OR REPLACE INTO searched VALUES (?, ?, ?)", (run_id, revision, name))
 
 
 def get(run_id: str) -> Record | None:

@@ -65,11 +65,11 @@ def check_mirror(profile: Profile, folder: str, files: Listing, existing: Listin
     }
     if not replaced:
         return
-    from hpckit.runs import index, polling, resubmitting
+    from hpckit.runs import index, polling, stored_job
 
     there = [each for each in index.runs(active=True) if each.labels.get("folder") == folder.rstrip("/")]
     for record in polling.poll_all([each for each in there if each.profile.same_cluster(profile)]):
-        names = mounts.names(resubmitting.stored_plan(record)) if record.active else []
+        names = mounts.names(stored_job.plan(record)) if record.active else []
         if hidden := [name for name in names if name in replaced]:
             flags = shell.join(f"--exclude=/{replaced[name]}" for name in hidden)
             raise InputError(

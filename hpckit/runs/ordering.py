@@ -27,10 +27,11 @@ def order(
     args: Sequence[str],
     after: Run | str | Sequence[Run | str],
     inside: Run | str | None,
+    tags: Sequence[str] = (),
 ) -> RunOrder:
     held = find_allocation(inside, cluster)
     asked = planning.read(job, held.profile if held and not cluster else cluster, overrides, args)
-    plan = planning.checked(allocations.entered(asked, held))
+    plan = planning.checked(allocations.entered(asked.with_tags(tags), held))
     earlier = after if isinstance(after, Iterable) and not isinstance(after, str) else [after]
     references = (run.id if isinstance(run, Run) else values.text(run, "after") for run in earlier)
     labels = {finding.SUBMITTED_IN: str(finding.working_directory() or "")}

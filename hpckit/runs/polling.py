@@ -11,7 +11,7 @@ from hpckit.config.profile import Profile
 from hpckit.errors import HpckitError, UnreachableError
 from hpckit.formatting import roughly
 from hpckit.records import Record
-from hpckit.runs import index, notices, other_jobs
+from hpckit.runs import annotating, index, notices, other_jobs
 from hpckit.states import State
 
 _RESUME_SECONDS = 7 * 24 * 3600
@@ -69,6 +69,8 @@ def poll(profile: Profile, records: Sequence[Record], *, discover: bool = False,
     other_jobs.remember(polled)
     if discovered:
         index.put(*discovered)
+    if logs := backend.take_annotations():
+        answers = {record.id: record for record in annotating.catch_up(list(answers.values()), logs)}
     notices.deliver(list(answers.values()), just_ended={old.id for old in ready if old.active})
     return list((latest | answers).values())
 
@@ -99,8 +101,10 @@ def overview(profile: Profile | None, limit: int | None, *, waiting: bool = Fals
         try:
             polled = poll(profile, asked, discover=True, waiting=waiting)
             index.follow_profile(profile)
-            if len(polled) > len(asked) or any(record.profile.address != profile.address for record in records):
-                records, polled = shown(), []
+            # The poll may have found other runs, or new names and tags of those that weren't asked about.
+            records = shown()
+            kept = {record.id for record in (*records, *asked)}
+            polled = [record for record in polled if record.id in kept and record.profile.address == profile.address]
         except UnreachableError as error:
             if not records:
                 raise

@@ -1,67 +1,46 @@
-"""Runs a stored job again: as a new run, or whatever the same run left undone."""
+"""Runs whatever a run has left undone, and checks a stored job against what has changed since."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from hpckit import feedback, importing, schedulers
+from hpckit import feedback, importing
 from hpckit.backends.base import EarlierCode, SubmitRequest
 from hpckit.config import clusters, layers, schema
-from hpckit.config.job import JOB_FILE, OVERRIDES
+from hpckit.config.job import JOB_FILE
 from hpckit.config.profile import Profile
-from hpckit.config.request import Allocation, Request, file_layers
+from hpckit.config.request import Request, file_layers
 from hpckit.config.schema import Problems, yaml_reader
 from hpckit.config.schema.yaml_reader import Where
-from hpckit.config.units import parse_indices
 from hpckit.errors import HpckitError, InputError
 from hpckit.importing import conversion, scripts
 from hpckit.plan import cost
-from hpckit.plan.planner import make_plan
 from hpckit.plan.steps import Plan
 from hpckit.records import Job, Record, Submission
-from hpckit.runs import allocations, finding, index, planning, preparing, submitting
+from hpckit.runs import allocations, finding, index, planning, preparing, stored_job, submitting
 from hpckit.runs.selection import Selection
 from hpckit.states import State
 
 _NOT_OF_JOBS = {"version", "description", "notes", "ssh", "max_gpu_hours"}
 
 
-def stored_plan(record: Record) -> Plan:
-    """The site took it once, so its scheduler's objections are not asked for."""
-    request, last = _stored_request(record), _last_sent(record) or record.submissions[0]
-    if last.allocation:
-        request = replace(request, allocation=Allocation(last.allocation.partition("/")[0]))
-    if last.number > 1:
-        steps = (batch.step for batch in last.batches for _ in parse_indices(batch.points))
-        request = replace(request, points_left=_counts(record, steps))
-    return make_plan(request, lambda step, profile: (), schedulers.dialect(record.profile.scheduler))
-
-
-def rerun(
-    record: Record, overrides: Mapping[str, object], *, fresh_code: bool, yes: bool, allocation: Record | None = None
-) -> Record:
-    plan = _plan(record, overrides, fresh_code, allocation)
-    if record.chdir and isinstance(plan.code.root, str) and not fresh_code:
-        raise InputError(f"run {record.id} worked in {record.chdir}, and has no frozen code", "add --fresh-code")
-    code = None if fresh_code else _earlier_code(record, plan)
-    return submitting.start(plan, earlier_code=code, labels=record.labels, yes=yes, allocation=allocation)
-
-
 def resume(
     selection: Selection,
     overrides: Mapping[str, object],
     *,
+    args: Sequence[str] | None,
     fresh_code: bool,
     from_step: str | None,
     yes: bool,
     allocation: Record | None = None,
 ) -> None:
     record = selection.record
+    if key := next((key for key in overrides if key in ("tags", "note")), None):
+        raise InputError(f"a resume doesn't change the run's {key}", f"use `hpckit annotate {record.id}` for that")
     if record.active:
         raise HpckitError(f"run {record.id} is still active", "wait for it, or cancel it first")
-    if not _last_sent(record):
+    if not stored_job.last_sent(record):
         raise HpckitError(f"run {record.id} never reached the scheduler", "submit its job file again")
     forced = _with_dependents(record, from_step) if from_step else set()
     undone = [job for job in selection.jobs if job.state is not State.COMPLETED or job.step in forced]
@@ -72,7 +51,8 @@ def resume(
             f"run {record.id} stays on {record.node}, and allocation {allocation.id} is on {allocation.node}"
         )
     undone = _with_outdated(record, undone)
-    plan = _plan(record, overrides, fresh_code, allocation, _counts(record, (job.step for job in undone)))
+    stored = replace(stored_job.request(record), points_left=stored_job.counts(record, (job.step for job in undone)))
+    plan = planned(record, stored.with_arguments(args), overrides, fresh_code, allocation)
     if plan.chdir != record.chdir:
         raise InputError("a resume can't change chdir", f"use `hpckit rerun {record.id}` for that")
     shapes = [
@@ -82,10 +62,10 @@ def resume(
     if shapes[0] != shapes[1]:
         raise InputError("a resume can't change the run's steps or points", f"use `hpckit rerun {record.id}` for that")
     plan, secrets = preparing.prepare(plan, [plan.step(name) for name in {job.step for job in undone}])
-    code = submitting.snapshot(plan) if fresh_code else _earlier_code(record, plan)
+    code = submitting.snapshot(plan) if fresh_code else earlier_code(record, plan, stored_job.latest(record))
     new_inputs = any(key.partition(".")[0] == "inputs" for key in overrides)
     if any("params" in key.split(".") for key in overrides):
-        before = stored_plan(record)
+        before = stored_job.plan(record)
         new_inputs |= before.inputs != plan.inputs
         moved = [each.outputs for each in before.steps] != [each.outputs for each in plan.steps]
         if moved and not any("outputs" in key.split(".") for key in overrides):
@@ -100,38 +80,25 @@ def resume(
         selection.record = index.get(record.id) or record
 
 
-def _stored_request(record: Record) -> Request:
-    """What the run was last submitted as."""
-    source, last = f"run {record.id}", _last_sent(record) or record.submissions[0]
-    loaded = tuple(schema.load(OVERRIDES, layer, Where(source)) for layer in last.layers)
-    return Request(record.profile, loaded, tuple(last.args), source)
-
-
-def _counts(record: Record, steps: Iterable[str]) -> dict[str, int]:
-    return {step.name: 0 for step in record.steps} | Counter(steps)
-
-
-def _plan(
-    record: Record,
-    overrides: Mapping[str, object],
-    fresh_code: bool,
-    allocation: Record | None,
-    points_left: Mapping[str, int] | None = None,
+def planned(
+    record: Record, stored: Request, overrides: Mapping[str, object], fresh_code: bool, allocation: Record | None
 ) -> Plan:
+    """`stored` is the run's job, or a part of it, on the cluster that is to run it."""
     if allocation and record.is_allocation:
         raise InputError(f"run {record.id} is an allocation itself", "leave out --in")
     problems = Problems()
-    request = _stored_request(record).overridden(overrides, problems)
-    request = allocations.entered(replace(request, points_left=points_left or {}), allocation)
+    request = allocations.entered(stored.overridden(overrides, problems), allocation)
+    keeps_profile = stored.profile is record.profile
     for key in overrides:
         if key.partition(".")[0] == "code" and not fresh_code:
             problems.add(Where("--set"), key, "the code is frozen", "add --fresh-code")
     problems.check()
-    _check_template(record)
+    if keeps_profile:
+        _check_template(record)
     plan = planning.checked(planning.with_scripts(request, again=fresh_code))
     if not fresh_code:
         scripts.warn_of_changes(plan.request)
-    if present := _present_profile(record):
+    if keeps_profile and (present := _present_profile(record)):
         cost.check(plan, present.max_gpu_hours)  # A cap that was set since holds too.
         _warn_if_profile_changed(record.profile, present)
     if fresh_code:
@@ -177,21 +144,16 @@ def _check_fresh_folder(record: Record, root: Path) -> None:
         feedback.warn(f"--fresh-code ships {root}, where the run's code came from; {fix}")
 
 
-def _last_sent(record: Record) -> Submission | None:
-    return next((submission for submission in reversed(record.submissions) if submission.batches), None)
-
-
-def _earlier_code(record: Record, plan: Plan) -> EarlierCode | None:
-    """The run's frozen code. Says so if this machine's files have changed since."""
-    last = _last_sent(record)
-    if not last:
+def earlier_code(record: Record, plan: Plan, sent: Submission) -> EarlierCode | None:
+    """That submission's frozen code. Says so if this machine's files have changed since."""
+    if not sent.batches:
         raise HpckitError(f"run {record.id} never reached the cluster, so its code isn't there", "add --fresh-code")
-    if not last.code or plan.chdir:
+    if not sent.code or plan.chdir:
         return None
     with suppress(HpckitError):  # The folder may be on another machine.
-        if (present := submitting.snapshot(plan)) and present.id != last.code:
+        if (present := submitting.snapshot(plan)) and present.id != sent.code:
             feedback.warn(f"the files in {present.root} differ from the frozen code that runs; --fresh-code ships them")
-    return EarlierCode(record, last.number)
+    return EarlierCode(record, sent.number)
 
 
 def _with_dependents(record: Record, first: str) -> set[str]:
@@ -221,7 +183,7 @@ def _with_outdated(record: Record, undone: Sequence[Job]) -> list[Job]:
 
 def _warn_if_job_file_changed(record: Record, stored: Request) -> None:
     """Whoever ships fresh code expects a fresh job file with it. `stored` is the stored job, with its overrides."""
-    if not (path := _job_file(record)):
+    if not ((path := stored_job.file_name(record)) and path.is_file()):
         return
     try:
         keys = _changed_keys(path, stored)
@@ -232,15 +194,6 @@ def _warn_if_job_file_changed(record: Record, stored: Request) -> None:
             f"{path} has changed ({', '.join(keys)}), but --fresh-code doesn't read it again\n"
             "  the job runs as it was submitted: change it with --set, or submit the file"
         )
-
-
-def _job_file(record: Record) -> Path | None:
-    if finding.SUBMITTED_IN in record.labels:
-        candidates = [Path(record.labels.get(finding.JOB_FILE, ""))]
-    else:  # Without the labels: the first layer has the file's stem as the default name.
-        stem = next((layer.get("name") for layer in record.submissions[0].layers), "")
-        candidates = [Path(finding.job_folder(record), f"{stem}{suffix}") for suffix in importing.DATA_SUFFIXES]
-    return next((path for path in candidates if path.is_file()), None)
 
 
 def _changed_keys(path: Path, stored: Request) -> list[str]:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, overload
 from hpckit.config import clusters, values
 from hpckit.errors import InputError
 from hpckit.records import Job, Record
-from hpckit.runs import finding, job_ids, waiting
+from hpckit.runs import finding, job_ids, job_params, waiting
 from hpckit.runs.selection import Selection
 from hpckit.states import State
 
@@ -54,12 +54,12 @@ class Run:
     @property
     def jobs(self) -> Sequence[Job]:
         """One for each step and point."""
-        return self._selection.jobs
+        return job_params.filled_in(self._selection.record, self._selection.jobs)
 
     @property
     def scheduler_id(self) -> str | None:
         """The first, where there are several."""
-        return next((job.scheduler_id for job in self.jobs if job.scheduler_id), None)
+        return next((job.scheduler_id for job in self._selection.jobs if job.scheduler_id), None)
 
     @property
     def state(self) -> State:
@@ -77,7 +77,8 @@ class Run:
     def _representative(self) -> Job:
         """The job whose state is the run's: an active one, or else the first that went wrong."""
         return min(
-            self.jobs, key=lambda job: (_PRECEDENCE.get(job.state, 2), not job.started, job.ended or job.started or 0)
+            self._selection.jobs,
+            key=lambda job: (_PRECEDENCE.get(job.state, 2), not job.started, job.ended or job.started or 0),
         )
 
     def refresh(self) -> Run:
@@ -126,8 +127,9 @@ class Run:
         from_step: str | None = None,
         yes: bool = False,
         inside: Run | str | None = None,
+        args: Sequence[str] | None = None,
     ) -> Run:
-        """Submit whatever didn't complete again, in the same folder."""
+        """Submit whatever didn't complete again, in the same folder. `args` replace the command's arguments."""
         from hpckit.runs import resubmitting
 
         self._require_job_file()
@@ -135,7 +137,9 @@ class Run:
             raise InputError("--from goes with a whole run", f"leave out the part: hpckit resume {self.id} --from STEP")
         selection, overrides = self._selection.refresh(), values.overrides(set)
         held = find_allocation(inside, selection.record.profile)
-        resubmitting.resume(selection, overrides, fresh_code=fresh_code, from_step=from_step, yes=yes, allocation=held)
+        resubmitting.resume(
+            selection, overrides, args=args, fresh_code=fresh_code, from_step=from_step, yes=yes, allocation=held
+        )
         return self
 
     def rerun(
@@ -145,16 +149,11 @@ class Run:
         fresh_code: bool = False,
         yes: bool = False,
         inside: Run | str | None = None,
+        args: Sequence[str] | None = None,
+        cluster: ClusterName = None,
     ) -> Run:
-        """Submit the same job and frozen code as a new run."""
-        from hpckit.runs import resubmitting
-
-        self._require_job_file()
-        if self._selection.step is not None:
-            raise InputError("a rerun is of a whole run", f"leave out the part, or use `hpckit resume {self.id}`")
-        record, overrides = self._selection.record, values.overrides(set)
-        held = find_allocation(inside, record.profile)
-        return Run(resubmitting.rerun(record, overrides, fresh_code=fresh_code, yes=yes, allocation=held))
+        """Submit the same job, or this part of it, and the same frozen code as a new run; with `cluster`, there."""
+        return rerun(self, set, args=args, cluster=cluster, fresh_code=fresh_code, yes=yes, inside=inside)
 
     def _require_job_file(self) -> None:
         from hpckit.backends.base import require_own
@@ -169,14 +168,14 @@ class Run:
         return explaining.explain(self._selection.refresh())
 
     def results(self) -> list[dict[str, Any]]:
-        """For each job, its `step`, `point`, `state` and `params`, and the `metrics` from its metrics.json."""
+        """For each job, its `step`, `point`, `state` and `params`, and the `metrics` that it wrote."""
         from hpckit.runs import results
 
         return results.collect(self._selection.refresh())
 
     def to_json(self) -> dict[str, Any]:
         """What `--json` prints."""
-        representative = self._representative
+        representative, record = self._representative, self._selection.record
         return {
             "id": self.id,
             "name": self.name,
@@ -186,16 +185,49 @@ class Run:
             "exit_code": representative.exit_code,
             "reason": representative.reason,
             "dir": self.dir,
-            "created": self._selection.record.created,
-            "checked": self._selection.record.checked,
-            "other_jobs": list(self._selection.record.other_jobs or ()),
-            "jobs": [vars(job) | {"state": job.state.value} for job in self.jobs],
+            "created": record.created,
+            "checked": record.checked,
+            "other_jobs": list(record.other_jobs or ()),
+            "tags": list(record.tags),
+            "note": record.note,
+            "params": job_params.common(job_params.of_jobs(record, self._selection.jobs)),
+            "jobs": [
+                vars(job)
+                | {"state": job.state.value, "time_left": record.time_left(job)}
+                | {"last_line": record.last_lines.get(job.key, "")}
+                for job in self.jobs
+            ],
         }
 
 
 def selection_of(run: Run) -> Selection:
     """For hpckit's own commands, which need more of a run than `Run` shows."""
     return run._selection
+
+
+def rerun(
+    run: Run,
+    overrides: Mapping[str, object] | None,
+    *,
+    args: Sequence[str] | None,
+    cluster: ClusterName,
+    fresh_code: bool,
+    yes: bool,
+    inside: Run | str | None,
+    tags: Sequence[str] = (),
+) -> Run:
+    """As `Run.rerun`. The `tags` add to the job's."""
+    from hpckit.runs import rerunning
+
+    run._require_job_file()
+    selection, keys = run._selection, values.overrides(overrides)
+    profile = clusters.load(cluster) if cluster else None
+    held = find_allocation(inside, profile or selection.record.profile)
+    return Run(
+        rerunning.rerun(
+            selection, keys, args=args, tags=tags, profile=profile, fresh_code=fresh_code, yes=yes, allocation=held
+        )
+    )
 
 
 def find_allocation(inside: Run | str | None, cluster: ClusterName | Profile) -> Record | None:
@@ -226,7 +258,7 @@ def look_up(reference: str | None = None, *, prefer_here: bool = False, cluster:
     point = int(parts.pop()) if parts[-1].isdecimal() and len(parts[-1]) < 10 else None
     swept = {job.step for job in record.jobs if job.point is not None}
     run = Run(record, "/".join(parts) or (swept.pop() if len(swept) == 1 else ""), point)
-    if not run.jobs:
+    if not selection_of(run).jobs:
         first, last = (record.part_name(job) for job in (record.jobs[0], record.jobs[-1]))
         fix = f"its parts go from {name}/{first} to {name}/{last}" if len(record.jobs) > 1 else "it is a single job"
         raise InputError(f"run {record.id} has no part {reference}", fix)

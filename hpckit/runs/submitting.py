@@ -8,13 +8,13 @@ from pathlib import Path
 from hpckit import backends, feedback
 from hpckit.backends.base import EarlierCode, SubmitRequest, UnsureError
 from hpckit.backends.files import sharing
-from hpckit.backends.staging import batches
+from hpckit.backends.staging import batches, inputs
 from hpckit.config import clusters, schema
 from hpckit.config.units import format_indices
 from hpckit.errors import HpckitError, InputError, UnreachableError
 from hpckit.plan import cost, notices
 from hpckit.plan.steps import Plan, Step
-from hpckit.records import INTERACTIVE_LABEL, Job, Record, StepRecord, Submission, new_id
+from hpckit.records import INTERACTIVE_LABEL, MOST_UNCOMMITTED, Job, Record, StepRecord, Submission, new_id
 from hpckit.runs import allocations, index, polling, preparing, unused_params
 from hpckit.runs.frozen_copy import differences
 from hpckit.states import State
@@ -26,7 +26,7 @@ def start(
     plan: Plan,
     *,
     after: Sequence[Record] = (),
-    earlier_code: EarlierCode | None = None,
+    earlier_code: EarlierCode | Snapshot | None = None,
     labels: Mapping[str, str] | None = None,
     yes: bool = False,
     allocation: Record | None = None,
@@ -35,17 +35,19 @@ def start(
 ) -> Record:
     """Submit a new run. With `earlier_code`, its code is that submission's and not this machine's."""
     plan, secrets = preparing.prepare(plan, plan.steps)
-    code = earlier_code or snapshot(plan)
+    present = None if earlier_code else snapshot(plan)
+    code = earlier_code or present
     if not earlier_code:
         unused_params.warn_of_sweeps(plan)
     awaited = still_active(after, plan)
-    if not isinstance(code, EarlierCode) and INTERACTIVE_LABEL not in (labels or {}):
-        labels = {**(labels or {}), **differences.announce(plan, code, after, awaited)}
+    if not earlier_code and INTERACTIVE_LABEL not in (labels or {}):
+        labels = {**(labels or {}), **differences.announce(plan, present, after, awaited)}
     # Frozen code, needed runs and their files are all on the machine that ran them.
-    related = [*awaited, *([earlier_code.run] if earlier_code else []), *_input_runs(plan)]
+    related = [*awaited, *([code.run] if isinstance(code, EarlierCode) else []), *_input_runs(plan)]
     node = allocation.node if allocation else backends.connect(plan.profile).choose_node(plan, related)
     record = Record(new_id(), plan.name, time.time(), list(map(describe, plan.steps)), node=node, labels=labels or {})
     record = replace(record, frozen_profile=clusters.freeze(plan.profile), jobs=record.fresh_jobs())
+    record = replace(record, tags=sorted(plan.tags), note=plan.note)
     request = SubmitRequest(record, plan, code, secrets, awaited, yes=yes, allocation=allocation)
     return send(replace(request, lends_terminal=lends_terminal, is_followed=is_followed), record.jobs)
 
@@ -89,7 +91,7 @@ def send(request: SubmitRequest, jobs: Sequence[Job]) -> Record:
         allocations.warn_of_its_end(request.plan, request.allocation)
     elif statement := cost.statement(request.plan, cost.LARGE):
         feedback.note(statement)
-    request = replace(request, active_sources=_check_input_runs(request))
+    request = replace(request, sources=_check_input_runs(request))
     if isinstance(request.code, Snapshot):
         sharing.warn_of_output_folders(request.plan.steps, request.code.files)
     earlier = request.record
@@ -151,13 +153,17 @@ def _submission(request: SubmitRequest, jobs: Sequence[Job]) -> Submission:
         points[job.step].append(job.point or 0)
     if isinstance(code, EarlierCode):
         source = next(each for each in code.run.submissions if each.number == code.number)
-        digest, commit = source.code, source.git_commit
+        digest, commit, uncommitted = source.code, source.git_commit, source.uncommitted
     else:
-        digest, commit = (code.id, code.git_commit) if code else ("", "")
+        digest, commit, uncommitted = (code.id, code.git_commit, code.uncommitted()) if code else ("", "", None)
     return Submission(
         number=past[-1].number + 1 if past else 1,
         created=time.time(),
-        batches=[batch for step in plan.steps for batch in batches.split(step, points[step.name], plan.profile)],
+        batches=[
+            batch
+            for step in plan.steps
+            for batch in batches.split(step, points[step.name], plan.profile, queued=not request.allocation)
+        ],
         layers=[schema.dump(layer) for layer in plan.request.layers],
         args=list(plan.request.args),
         code=digest,
@@ -165,6 +171,9 @@ def _submission(request: SubmitRequest, jobs: Sequence[Job]) -> Submission:
         has_secrets=bool(request.secrets),
         after=[run.id for run in request.after],
         allocation=next(iter(request.allocation.array_slots().values())).tag if request.allocation else "",
+        uncommitted=uncommitted and uncommitted[:MOST_UNCOMMITTED],
+        overrides=plan.request.flags,
+        files=plan.request.files,
         webhook=notices.stored(plan),
     )
 
@@ -174,18 +183,28 @@ def _input_runs(plan: Plan) -> list[Record]:
     return list(filter(None, map(index.get, sorted(ids))))
 
 
-def _check_input_runs(request: SubmitRequest) -> list[str]:
-    """Warns of those whose files may be unfinished, and gives the ids of those that may still write."""
+def _check_input_runs(request: SubmitRequest) -> list[Record]:
+    """Gives them as they are now, and warns of those whose files may be unfinished."""
     # Even one that had ended may have been resumed from another machine.
     runs = polling.poll(request.plan.profile, _input_runs(request.plan))
     awaited = {run.id for run in request.after}
     for run in runs if not request.inputs_in_place else ():
-        what = f"inputs: run {run.id} ({run.name})"
-        if run.active and run.id not in awaited:
+        jobs = _makers(run, request.plan)
+        what = f"inputs: run {run.id}{f'/{run.part_name(jobs[0])}' * (len(jobs) == 1 < len(run.jobs))} ({run.name})"
+        is_active = any(job.state.active for job in jobs)
+        if is_active and run.id not in awaited:
             feedback.warn(f"{what} is still active, so its files are taken as they are now; --after {run.id} waits")
-        elif not run.active and any(job.state is not State.COMPLETED for job in run.jobs):
+        elif not is_active and any(job.state is not State.COMPLETED for job in jobs):
             feedback.warn(f"{what} didn't complete, so its files may be unfinished")
-    return [run.id for run in runs if run.active]
+    return runs
+
+
+def _makers(run: Record, plan: Plan) -> Sequence[Job]:
+    """The jobs of that run whose files may be inputs of this one."""
+    start = f"run:{run.id}/"
+    points = [inputs.point_of(each.removeprefix(start), run) for each in plan.inputs.values() if each.startswith(start)]
+    keys = {point[0] for point in points if point}
+    return [job for job in run.jobs if job.key in keys] if all(points) else run.jobs
 
 
 def still_active(runs: Sequence[Record], plan: Plan) -> list[Record]:

@@ -167,6 +167,7 @@ class SchedulerStatus(NamedTuple):
     exit_code: int | None = None
     node: str = ""
     ending: bool = False  # Its script is over, and the scheduler is clearing up.
+    time_left: int | None = None  # Seconds until its limit.
 
 
 class QueueSnapshot(NamedTuple):

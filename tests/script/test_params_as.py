@@ -1,4 +1,4 @@
-"""`params_as`, by running the rendered scripts. With HYDRA_PYTHON, a Python that has hydra-core reads the words."""
+"""`params_as`, by running the rendered scripts."""
 
 import argparse
 import json
@@ -101,19 +101,13 @@ def test_text_is_quoted_by_hydras_grammar(value, word):
 
 @settings(max_examples=5)
 @given(st.lists(texts, min_size=100, max_size=100))
-def _hydra_reads_them_back(python, drawn):
+def test_hydras_own_parser_reads_any_text_back(drawn):
     values = [*AWKWARD, *drawn, AWKWARD, drawn]
     job = {"command": SHOW, "params_as": "hydra", "params": {f"a.k{n}": value for n, value in enumerate(values)}}
     program = """import json, sys
 from hydra.core.override_parser.overrides_parser import OverridesParser
 print(json.dumps([each.value() for each in OverridesParser.create().parse_overrides(sys.argv[1:])]))"""
-    assert json.loads(subprocess.check_output([python, "-c", program, *received(job)])) == values
-
-
-def test_hydras_own_parser_reads_any_text_back():
-    if not (python := os.environ.get("HYDRA_PYTHON")):
-        pytest.importorskip("hydra", reason="no hydra-core, and no HYDRA_PYTHON")
-    _hydra_reads_them_back(python or sys.executable)
+    assert json.loads(subprocess.check_output([sys.executable, "-c", program, *received(job)])) == values
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from hpckit.backends.determined.paths import Site
 from hpckit.backends.determined.request import task_config
-from hpckit.runs import index, resubmitting
+from hpckit.runs import index, stored_job
 
 pytestmark = pytest.mark.offline
 
@@ -17,7 +17,7 @@ def test_a_stored_run_keeps_its_mounts(own_settings, monkeypatch):
     subprocess.run(["tar", "-xzf", sample, "--no-same-owner", "-C", own_settings], check=True)
     monkeypatch.setenv("DET_USER", "alice")
     (record,) = index.runs()
-    plan = resubmitting.stored_plan(record)
+    plan = stored_job.plan(record)
     _, *mounts = task_config(plan, plan.steps[0], Site(plan.profile))["bind_mounts"]
     assert [(Path(each["host_path"]).name, each["container_path"], "read_only" in each) for each in mounts] == [
         ("shelf", "/run/shelf", True),

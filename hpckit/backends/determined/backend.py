@@ -22,7 +22,7 @@ from hpckit.backends.determined.options import DeterminedOptions, check_master
 from hpckit.backends.determined.paths import Site, is_within
 from hpckit.backends.determined.request import task_config
 from hpckit.backends.determined.tasklog import TaskLog
-from hpckit.backends.status import report
+from hpckit.backends.status import progress, report
 from hpckit.config.profile import Profile
 from hpckit.config.request import Request
 from hpckit.errors import HpckitError, InputError
@@ -39,6 +39,8 @@ _MASTER = "determined.master"  # A run's label, since DET_MASTER may name anothe
 
 
 class DeterminedBackend(Backend):
+    polls_annotations = False
+
     def __init__(self, profile: Profile) -> None:
         super().__init__(profile)
         self.shell = ShellAccess(self._file_server, on_login_node=False, check_persistent=self._check_persistent)
@@ -82,7 +84,7 @@ class DeterminedBackend(Backend):
                 if found := tasks.stored(run, self.profile):
                     found = _on_master(found, api.url)
                     own.append(replace(found, dir=f"{self._site(found).workdir}/runs/{run}"))
-            polled += [tasks.updated(record, self._killed) for record in own]
+            polled += [progress.added(tasks.updated(record, self._killed)) for record in own]
         return polled
 
     def read_log(self, record: Record, job: Job, start: int, size: int) -> tuple[int, bytes]:

@@ -29,6 +29,7 @@ class Contents(NamedTuple):
     elsewhere: Callable[[str], str] = lambda pattern: ""  # For a pattern in a mount: where it lies, and how to get it.
     closed: Collection[str] = ()  # Folders that can't be read, and so may hold anything. The top one's name is empty.
     freed: Collection[str] = ()  # Those of `files` that `clean --code` has removed, and that can come back.
+    later: Collection[str] = ()  # With `chdir`: what something else has written since the run ended.
 
     def is_made(self, name: str) -> bool:
         return name not in self.shipped and name not in self.given and "__pycache__/" not in name

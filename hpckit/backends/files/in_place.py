@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hpckit import feedback, shell
+from hpckit.backends.files.contents import Contents
 from hpckit.backends.staging import chdir
 from hpckit.formatting import show_names
 from hpckit.records import Record
@@ -38,7 +39,7 @@ def read(remote: RemoteFiles, record: Record, patterns: Iterable[str]) -> ChdirC
     """Each pattern counts from the top of the folder, so that only `**` searches all of it."""
     run = f"{shell.path(record.profile.workdir)}/runs/{record.id}"
     call = f"list_in_place {run} {chdir.expanded(record.chdir)} {shell.join(_arguments(patterns))}"
-    reply = remote.ask(f"in_utf8 {shell.quote(call)}", f"fetch from run {record.id}")
+    reply = remote.ask(f"in_utf8 {shell.quote(call)}", f"list the files of run {record.id}")
     if not reply:
         feedback.warn(f"{record.chdir}, where run {record.id} works, is gone")
         return ChdirContents("", "", {}, {}, (), ())
@@ -55,6 +56,14 @@ def read(remote: RemoteFiles, record: Record, patterns: Iterable[str]) -> ChdirC
     older = {name for name, time in times.items() if not has_begun or _is_before(time, began)}
     newer = {name for name, time in times.items() if ended and time > ended + _LATE_WRITES}
     return ChdirContents(folder, listing.decode(inode), files, outward, older, newer, closed)
+
+
+def joined(own: Contents, work: ChdirContents) -> Contents:
+    """With what the run's own folder holds. A file that is older than the run counts as shipped."""
+    older, newer = ({name for name in names if name not in own.files} for names in (work.older, work.newer))
+    outward = work.outward_links | (own.outward_links or {})
+    closed = {*work.closed, *own.closed}
+    return Contents(work.files | own.files, older, outward_links=outward, closed=closed, later=newer)
 
 
 def warn_of_strangers(work: ChdirContents, record: Record, wanted: Collection[str], chosen: Listing) -> None:

@@ -91,12 +91,10 @@ def _choose_in_place(
             f"\n  name the files, as in: hpckit fetch {record.id} results/ '*.png'"
         )
     work = in_place.read(remote, record, [*declared, *globs])
-    older = {name for name in work.older if name not in own.files}
-    both = Contents(work.files | own.files, older, outward_links=work.outward_links | (own.outward_links or {}))
-    both = both._replace(closed={*work.closed, *own.closed})
+    both = in_place.joined(own, work)
     files = choosing.choose(both, record, jobs, globs)
     wanted = choosing.wanted(both.files, record, jobs, globs)
-    in_place.warn_of_strangers(work._replace(older=older), record, wanted, files)
+    in_place.warn_of_strangers(work._replace(older=both.shipped), record, wanted, files)
     if not (isinstance(to, Path) and work.is_at(to)):
         return both, files, 0
     # A copy would take the place of a file that a job still has open.

@@ -55,6 +55,17 @@ class Patterns(NamedTuple):
         deep = f"/({'|'.join(nested)})/$" if nested else ""
         return cls(f"^({'|'.join(own)})$", f"^({'|'.join(parents) or '/'})/$", deep)
 
+    @classmethod
+    def of_step(cls, step: Step) -> "Patterns":
+        """A point's metrics are its own too. But `*.json` must not leave it without its config."""
+        named = (re.sub(r"^(/|\*\*/)+", "", glob) for glob in step.metrics)
+        own = (
+            glob
+            for glob, name in zip(step.metrics, named, strict=True)
+            if "/" in name or not patterns.has_wildcard(name)
+        )
+        return cls.of([*step.outputs, *own])
+
     def protect(self, folder: str) -> bool:
         """Whether each point has its own of this top-level folder."""
         return any(re.search(each, f"{folder}/") for each in (self.outputs, self.parents))
@@ -63,7 +74,7 @@ class Patterns(NamedTuple):
 def warn_of_output_folders(steps: Iterable[Step], shipped: Listing) -> None:
     """Names the shipped folders that a sweep's points would share, though they look like places for results,
     and those that they wouldn't get, though they hold code."""
-    if not (swept := [Patterns.of(step.outputs) for step in steps if step.sweep]):
+    if not (swept := [Patterns.of_step(step) for step in steps if step.sweep]):
         return
     contents: dict[str, set[str]] = {}
     for name, entry in shipped.items():

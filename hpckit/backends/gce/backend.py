@@ -13,8 +13,10 @@ from hpckit.backends.gce.api import LOG_IN, GoogleApi
 from hpckit.backends.gce.claims import BucketClaims
 from hpckit.backends.gce.cleanup import BucketWorkFolder
 from hpckit.backends.gce.layout import vm_name
+from hpckit.backends.gce.run_folder import BucketRunFolder
 from hpckit.backends.gce.tracking import Vm, VmTracker
 from hpckit.backends.rest import ApiError
+from hpckit.backends.status import progress
 from hpckit.config.profile import Profile
 from hpckit.errors import HpckitError, InputError, UnsavedError
 from hpckit.plan.steps import Plan
@@ -34,7 +36,7 @@ class GceBackend(Backend):
         super().__init__(profile)
         self.login = Login(partial(self._refuse_login, LOG_IN), partial(self._refuse_login, _LOG_OUT))
         self._api = GoogleApi(profile)
-        self._tracker = VmTracker(self._api, profile)
+        self._tracker = VmTracker(self._api, profile, self.annotations)
         self.work_folder = partial(BucketWorkFolder, self._api, self._tracker)
         self.claims = partial(BucketClaims, self._api)
         self.machines = Machines(
@@ -66,7 +68,7 @@ class GceBackend(Backend):
         self, records: Sequence[Record], *, known: Collection[str] | None = None, waiting: bool = False
     ) -> list[Record]:
         discovered = [] if known is None else list(self._tracker.discover(known))
-        return self._tracker.poll([*records, *discovered])
+        return list(map(progress.added, self._tracker.poll([*records, *discovered])))
 
     def read_log(self, record: Record, job: Job, start: int, size: int) -> tuple[int, bytes]:
         folder = self._api.layout.folder(record.id)
@@ -93,6 +95,9 @@ class GceBackend(Backend):
         self, record: Record, jobs: Sequence[Job], globs: Sequence[str], to: Path | UrlPlace, options: Options
     ) -> Outcome:
         return fetching.fetch(self._api, record, jobs, globs, to, options)
+
+    def open_folder(self, record: Record) -> BucketRunFolder:
+        return BucketRunFolder(self._api, record)
 
     def close(self) -> None:
         self._api.close()

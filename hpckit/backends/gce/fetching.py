@@ -40,7 +40,7 @@ def fetch(
     for name, _ in api.objects(folder, deep=False):
         if name.startswith("kept-") and name.endswith("/"):
             feedback.note(f"Later changes on a VM lie apart from the outputs: `hpckit sync {folder}/{name} DIR`.")
-    chosen = choosing.choose(_contents(api, record, tree), record, jobs, globs)
+    chosen = choosing.choose(contents(api, record, tree), record, jobs, globs)
     if tree.misfits:
         feedback.warn(f"{objects.MISFITS}, and stay behind:{show_names(tree.misfits, 5)}")
     outcome = engine.receive_from(partial(BucketDownload, tree), Sources(chosen), to, options, source_id=record.id)
@@ -49,12 +49,8 @@ def fetch(
     return outcome
 
 
-def contents(api: GoogleApi, record: Record) -> Contents:
-    return _contents(api, record, ObjectTree(api))
-
-
-def _contents(api: GoogleApi, record: Record, tree: ObjectTree) -> Contents:
-    folder = api.layout.folder(record.id)
+def contents(api: GoogleApi, record: Record, tree: ObjectTree | None = None) -> Contents:
+    tree, folder = tree or ObjectTree(api), api.layout.folder(record.id)
     held = dict(api.objects(folder, deep=False))
     if not held or work_folder.is_half_deleted(held):
         raise HpckitError(f"the run's folder is gone: {folder}")

@@ -3,6 +3,7 @@
 A run's folder holds, so that one listing tells all about it:
 
     run.json, submission-N.json    its records
+    annotations                    the changes of its name, tags and note
     claim-N                        the zone of the one VM that may run submission N, or `void`
     cancelled-N                    the user has cancelled submission N
     visit-N                        how far a VM that a user has entered is in saving its files; see agent/visits.py

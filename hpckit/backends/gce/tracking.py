@@ -53,8 +53,8 @@ class Vm(NamedTuple):
 
 
 class VmTracker:
-    def __init__(self, api: GoogleApi, profile: Profile) -> None:
-        self._api, self._layout, self._profile = api, api.layout, profile
+    def __init__(self, api: GoogleApi, profile: Profile, annotations: dict[str, str]) -> None:
+        self._api, self._layout, self._profile, self._annotations = api, api.layout, profile, annotations
 
     def vms(self) -> list[Vm]:
         """Those of this work folder, in every zone."""
@@ -143,6 +143,8 @@ class VmTracker:
         names = {} if is_half_deleted(names) else names
         if "run.json" in names and max(numbers("submission", names), default=0) > record.submissions[-1].number:
             record = reconcile.catch_up(record, self._read(record.id, names))
+        if "annotations" in names:
+            self._annotations[record.id] = self._text(f"{folder}/annotations")
         void = [n for n in numbers("claim", names) if int(names[f"claim-{n}"]["size"]) == len(VOID)]
         record = record.with_void(void)
 

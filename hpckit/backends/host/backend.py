@@ -35,7 +35,7 @@ class HostBackend(Backend):
         self.shell = ShellAccess(self._connect)
         self.attach = self._attach if scheduler.attach else None
         self.gpus = self._free_gpus if "gpus" in scheduler.entry.parts else None
-        self._login_host = Host(profile, scheduler, transport or transports.connect(profile.route))
+        self._login_host = Host(profile, scheduler, transport or transports.connect(profile.route), self.annotations)
         self._bulk: Transport | None = None
         if profile.ssh.copy_host and not profile.nodes:
             copy_host = transports.connect(profile.route, bulk=True)

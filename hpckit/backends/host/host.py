@@ -10,7 +10,7 @@ from dataclasses import replace
 from hpckit import feedback, shell
 from hpckit.backends import adopted
 from hpckit.backends.host import other_jobs
-from hpckit.backends.status import allocations, pacing, reconcile, report
+from hpckit.backends.status import allocations, pacing, progress, reconcile, report
 from hpckit.config import clusters
 from hpckit.config.profile import Profile
 from hpckit.errors import HpckitError
@@ -29,8 +29,16 @@ _ADOPTING_LIBRARY = shell.Program(_LIBRARY, adopted.FUNCTIONS)
 class Host:
     """A login node, or the one of a profile's nodes that `node` names."""
 
-    def __init__(self, profile: Profile, scheduler: Scheduler, transport: Transport, node: str | None = None) -> None:
-        self.profile, self.scheduler, self.node = profile, scheduler, node
+    def __init__(
+        self,
+        profile: Profile,
+        scheduler: Scheduler,
+        transport: Transport,
+        annotations: dict[str, str],
+        node: str | None = None,
+    ) -> None:
+        """`annotations` is the backend's, which reports add to."""
+        self.profile, self.scheduler, self.node, self._annotations = profile, scheduler, node, annotations
         is_gateway = bool(profile.nodes) and not node  # The lines are meant for the machines that take the jobs.
         self.transport = after_setup(transport, profile.login_setup, profile.name, optional=is_gateway)
         setup = f"set_workdir {shell.path(profile.workdir)}\n"
@@ -109,6 +117,7 @@ class Host:
         elif status.unkept:  # A full disk is no reason to ask twice a second.
             self._unkept[runs] = time.monotonic(), status.asked, queue
         status.queue_reply, status.asked_about = queue, runs
+        self._annotations.update(status.annotations)
         try:
             status.queue = self.scheduler.parse_queue(queue) if records else status.queue
         except Exception as failure:  # The verdicts still count, and so do the other clusters' runs.
@@ -129,7 +138,7 @@ class Host:
         if not resolved and last.number not in receipts:
             return record
         record = replace(record, jobs=reconcile.reconcile(record, status, self.scheduler.missing_grace_seconds))
-        return replace(record, exiting=_exiting(record, status))
+        return progress.added(replace(record, exiting=_exiting(record, status)), status)
 
     def _read_records(self, unknown: Sequence[str], known: Sequence[Record]) -> Iterator[Record]:
         runs = [*unknown, *(record.id for record in known)]

@@ -83,7 +83,7 @@ class NodesBackend(HostBackend):
         if not name:
             raise HpckitError(f"this run's records don't say which of {self.profile.name}'s nodes it is on")
         return self._nodes.get(name) or self._nodes.setdefault(
-            name, Host(self.profile, self.scheduler, self._login_host.transport.hop(name), name)
+            name, Host(self.profile, self.scheduler, self._login_host.transport.hop(name), self.annotations, name)
         )
 
     def _route_to(self, name: str) -> Ssh:

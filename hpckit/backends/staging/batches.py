@@ -10,7 +10,17 @@ from hpckit.plan.steps import Step
 from hpckit.records import Batch
 
 
-def split(step: Step, points: Sequence[int], profile: Profile) -> list[Batch]:
+def split(step: Step, points: Sequence[int], profile: Profile, *, queued: bool = True) -> list[Batch]:
+    """Unless they are `queued`, they run in an allocation."""
+    is_kept = queued and schedulers.dialect(profile.scheduler).enforces_time
+    limit = step.point_time or (None if is_kept else step.resources.time)
+    return [
+        batch._replace(own_limit=limit.seconds if limit else 0, limits_each_point=bool(step.point_time))
+        for batch in _split(step, points, profile)
+    ]
+
+
+def _split(step: Step, points: Sequence[int], profile: Profile) -> list[Batch]:
     if not points:
         return []
     if not step.is_array:

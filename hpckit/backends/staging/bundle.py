@@ -106,6 +106,7 @@ def _settings(request: SubmitRequest, step: Step, script_text: str, job_count: i
     dialect = schedulers.dialect(profile.scheduler)
     values: dict[str, str | int | list[str]] = {
         "step": step.name,
+        "point_number": "" if step.is_array else str(request.record.point_number(step.name, None)),
         "own_folder": bool(step.sweep),
         "limit": time.seconds if time and (dialect.enforces_time or not step.point_time) else 0,
         "enforce_limit": bool(time) and not dialect.enforces_time and not step.point_time,
@@ -120,7 +121,7 @@ def _settings(request: SubmitRequest, step: Step, script_text: str, job_count: i
         "reports_setup": "HPCKIT_SETUP_FILE" in script_text,  # A site's own template may not.
         # Open MPI gives each rank a terminal, where Python writes whole lines. Unbuffered, their output would mix.
         "on_terminal": launchers.runs_open_mpi(step, profile),
-        **{f"{name}_pattern": text for name, text in sharing.Patterns.of(step.outputs)._asdict().items()},
+        **{f"{name}_pattern": text for name, text in sharing.Patterns.of_step(step)._asdict().items()},
         "export HPCKIT_GIT_COMMIT": request.submission.git_commit,
         "shell": (step.shell or profile.shell).split(),
         "input_names": list(request.plan.inputs),

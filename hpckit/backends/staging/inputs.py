@@ -10,7 +10,7 @@ from hpckit import feedback, shell
 from hpckit.backends.base import Backend, EarlierCode, SubmitRequest
 from hpckit.errors import InputError
 from hpckit.plan import urls
-from hpckit.records import Record
+from hpckit.records import JobKey, Record
 from hpckit.transfer import cache
 from hpckit.transfer.listing import FOLDER
 
@@ -19,20 +19,21 @@ class StagedInput(NamedTuple):
     kind: str  # As `give_input` has it.
     path: str  # Quoted for the shell; it may use `$workdir`.
     linked_version: str = ""  # Of an upload, for a run that links to it and has no copy.
+    other_path: str = ""  # What counts if it exists and `path` doesn't.
 
 
 def stage(request: SubmitRequest, backend: Backend) -> tuple[Record, dict[str, StagedInput]]:
     urls.refuse_bucket_inputs(request.plan.request, request.plan.inputs)
     _refuse_shipped_names(request)
     staged, local = {}, {}
-    awaited = {run.id for run in request.after}
+    awaited, makers = {run.id for run in request.after}, {run.id: run for run in request.sources}
     for name, source in request.plan.inputs.items():
         if source.startswith("run:"):
             run, _, path = source.removeprefix("run:").partition("/")
-            # A sweep's files have the names that `fetch` gives them.
-            folder = "" if re.match(r"points/[\w-]+/\d+(/|$)", path) else "shared/"
-            kind = "later" if run in awaited else "busy" if run in request.active_sources else "run"
-            staged[name] = StagedInput(kind, '"$workdir"/' + shell.quote(f"runs/{run}/{folder}{path}".rstrip("/")))
+            maker = makers.get(run)
+            kind = "later" if run in awaited else "busy" if maker and maker.active else "run"
+            places = ['"$workdir"/' + shell.quote(f"runs/{run}/{each}".rstrip("/")) for each in _places(path, maker)]
+            staged[name] = StagedInput(kind, places[0], other_path="".join(places[1:]))
         elif source.startswith("local:"):
             local[name] = Path(source.removeprefix("local:"))
         else:
@@ -51,6 +52,26 @@ def stage(request: SubmitRequest, backend: Backend) -> tuple[Record, dict[str, S
     return record, staged | uploaded
 
 
+def point_of(path: str, run: Record) -> tuple[JobKey, str] | None:
+    """The point that a path such as `4/last.ckpt` or `train/4/last.ckpt` names, and the rest of the path."""
+    swept = {step.name: step for step in run.steps if step.sweep}
+    if part := re.fullmatch(r"(?:(?:points/)?([\w-]+)/)?(0|[1-9]\d{0,8})(/.*)?", path, re.ASCII):
+        step = swept.get(part[1]) if part[1] else next(iter(swept.values())) if len(swept) == 1 else None
+        if step and int(part[2]) in step.points:
+            return (step.name, int(part[2])), part[3] or ""
+    return None
+
+
+def _places(path: str, run: Record | None) -> list[str]:
+    """In that run's folder. `4/last.ckpt` is a point's file, or else lies in a shared folder that is called 4."""
+    if re.match(r"points/[\w-]+/\d+(/|$)", path):  # As `fetch` names a sweep's files.
+        return [path]
+    if found := run and point_of(path, run):
+        (step, point), rest = found
+        return [f"points/{step}/{point}{rest}", f"shared/{path}"]
+    return [f"shared/{path}"]
+
+
 def _refuse_shipped_names(request: SubmitRequest) -> None:
     """Of the inputs that differ between points. inputs.sh sees to the others."""
     if not request.code or isinstance(request.code, EarlierCode):
@@ -64,7 +85,16 @@ def _refuse_shipped_names(request: SubmitRequest) -> None:
 
 def commands(request: SubmitRequest, sources: Mapping[str, StagedInput]) -> Iterator[str]:
     for name, source in sorted(sources.items()):
-        yield f"give_input {cache.key(name)} {shell.quote(name)} {int(not request.inputs_in_place)} {' '.join(source)}"
+        arguments = [
+            cache.key(name),
+            shell.quote(name),
+            str(int(not request.inputs_in_place)),
+            source.kind,
+            source.path,
+        ]
+        yield " ".join(
+            ["give_input", *arguments, *(each or "''" for each in (source.linked_version, source.other_path))]
+        )
 
 
 def _upload(paths: dict[str, Path], request: SubmitRequest, backend: Backend) -> tuple[Record, dict[str, StagedInput]]:

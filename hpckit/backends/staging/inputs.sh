@@ -1,20 +1,20 @@
 # Gives a run its inputs when it is submitted or resumed. inputs.py says where each lies.
 
-# give_input KEY NAME IS_RENEWED KIND SOURCE [LINKED_VERSION], where KIND is:
+# give_input KEY NAME IS_RENEWED KIND SOURCE LINKED_VERSION OTHER_SOURCE. The last counts if only it exists. KIND is:
 #   path      a path on the cluster             run       another run's file
 #   busy      that of a run that is active      later     that of a run that this one waits for
 #   upload    an upload, just found whole       earlier   one that nobody has checked; SOURCE is empty if unknown
 #   here      a path of the login node, which hpckit takes to be one on the cluster
 give_input() {
-  check_arguments "$# == 5 || $# == 6"
-  local record=$run/input-records/$1 name=$2 is_renewed=$3 kind=$4 source=$5 linked_version=${6-} recorded_source=''
+  check_arguments "$# == 7"
+  local record=$run/input-records/$1 name=$2 is_renewed=$3 kind=$4 source=$5 linked_version=$6 recorded_source=''
   mkdir -p "${record%/*}" && cd "$run/shared" || input_problem "can't write to $run" || return
   [[ ! -s $record.source ]] || { read -r -d '' _ && IFS= read -r -d '' recorded_source; } <"$record.source"
   source=${source:-$recorded_source}
-  rm -f "$record.guessed" "$record.maker"
+  rm -f "$record.guessed" "$record.maker" "$record.other"
   case $kind in
     here) kind=path && { : >"$record.guessed" || input_problem "can't write to $run" || return; } ;;
-    run | busy | later) follow_chdir ;;
+    run | busy | later) if [[ -z $7 ]]; then follow_chdir; else choose_source "$7"; fi ;;
   esac
   if [[ -n $linked_version && -L $name && -z $recorded_source ]]; then
     restore_linked_upload
@@ -38,6 +38,16 @@ give_input() {
   else
     take_input
   fi
+}
+
+# choose_source OTHER: of a run that is yet to end, the job chooses.
+choose_source() {
+  local first=$source
+  [[ ! -e $first ]] || return 0
+  source=$1
+  follow_chdir 2>/dev/null
+  [[ $kind != later ]] || printf '%s\0' "$source" >"$record.other"
+  [[ $kind != later && -e $source ]] || { source=$first && rm -f "$record.maker"; }
 }
 
 # The files of a run with `chdir` lie in that folder, and so are paths on the cluster like any other.

@@ -37,6 +37,8 @@ class StatusReport:
     begun: set[str] = field(default_factory=set)  # Likewise: those with a log, and no verdict.
     cancelled: set[str] = field(default_factory=set)  # "RUN SUBMISSION *", or "... STEP *", or "... STEP POINT".
     notes: dict[str, State] = field(default_factory=dict)  # By file, without its suffix.
+    last_lines: dict[str, str] = field(default_factory=dict)  # Of the running jobs' logs, likewise.
+    annotations: dict[str, str] = field(default_factory=lambda: defaultdict(str))  # By run.
     takes_notes: bool = False  # The scheduler writes any at all.
     queue: QueueSnapshot = field(default_factory=lambda: QueueSnapshot({}))
     queue_reply: str = ""  # As the scheduler gave it.
@@ -73,6 +75,9 @@ def parse(reply: str, kill_messages: Mapping[str, State]) -> tuple[StatusReport,
             found.notes.setdefault(path, state)
         elif text.startswith(protocol.ATTEMPT_MARK):  # What came before was about an earlier one.
             found.notes.pop(path, None)
+    found.last_lines = dict(re.findall(r"^(\S+?)\.log:(.*)", sections["lines"], re.M))
+    for run, line in re.findall(r"^(\w+)/\.hpckit-annotations:(.+)", sections["annotations"], re.M):
+        found.annotations[run] += f"{line}\n"
     return found, queue
 
 

@@ -94,7 +94,7 @@ last_verdicts() {
 # writes into the output of a job that it kills.
 report() {
   check_arguments "$# >= 2"
-  local max_age=$1 kill_pattern=$2 run receipts logs verdicts
+  local max_age=$1 kill_pattern=$2 run receipts logs verdicts line
   shift 2
   runs=("$@")
   echo "@@folder $workdir/runs"
@@ -120,12 +120,30 @@ report() {
     script_notes <<<"$logs"
   } | LC_ALL=C grep -aE "^==> .* <==\$|^hpckit: attempt|$kill_pattern" |
     LC_ALL=C awk '/^==> / { file = $2; next } { print file ":" substr($0, 1, 400) }'
+  echo "@@lines"
+  [[ $verdicts != *' running '* ]] || echo "$verdicts" | sed -nE 's/\.state:[0-9]+ [0-9]+ running .*/.log/p' | last_lines
+  echo "@@annotations"
+  for run in "${annotated[@]}" "${runs[@]}"; do
+    [[ ! -e $run/.hpckit-annotations ]] || while IFS= read -r line; do echo "$run/.hpckit-annotations:$line"; done <"$run/.hpckit-annotations"
+  done
   echo "@@now $(date +%s)"
 }
+
+# Of each log on the input, as FILE:LINE. A progress bar's redraw counts as a line.
+last_lines() {
+  xargs tail -c 1024 /dev/null /dev/null 2>/dev/null | LC_ALL=C tr '\r\0' '\n\n' | LC_ALL=C awk '
+    /^==> .* <==$/ { file = $2; next }
+    /^hpckit: attempt/ { delete last[file]; next }
+    { text = $0; gsub(/\033\[[0-9;?]*[A-Za-z]|[ \t]/, "", text); if (text != "") last[file] = substr($0, 1, 400) }
+    END { for (file in last) print file ":" last[file] }'
+}
+
+annotated=()
 
 list_runs() {
   echo "@@all"
   ls "$workdir/runs" 2>/dev/null || :
+  annotated=("$workdir"/runs/*/.hpckit-annotations) && annotated=("${annotated[@]%/*}") && annotated=("${annotated[@]##*/}")
 }
 
 # print_records RUN...: leaves out another cluster's runs, whose job ids mean other jobs here.

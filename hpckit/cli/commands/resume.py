@@ -1,4 +1,7 @@
-"""Submit again whatever a run didn't complete: the same run, folder and frozen code."""
+"""Submit again whatever a run didn't complete: the same run, folder and frozen code.
+
+Words after -- replace the command's arguments.
+"""
 
 from argparse import ArgumentParser, Namespace
 
@@ -6,7 +9,8 @@ from hpckit.cli import follow, options, terminal
 from hpckit.records import INTERACTIVE_LABEL
 from hpckit.runs.run import look_up, selection_of
 
-EXAMPLES = ("hpckit resume --set resources.memory=64G", "hpckit resume world --from vae --fresh-code")
+EXAMPLES = ("hpckit resume --memory 64G", "hpckit resume world --from vae --fresh-code", "hpckit resume -- --epochs 20")
+TAKES_REST = True
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -18,7 +22,14 @@ def run(args: Namespace) -> int:
     found = look_up(args.run, prefer_here=True)
     past = {job.key: job.attempt for job in found.refresh().jobs} if args.follow else {}
     keys = options.overrides(args)
-    resumed = found.resume(set=keys, fresh_code=args.fresh_code, from_step=args.step, yes=args.yes, inside=args.inside)
+    resumed = found.resume(
+        set=keys,
+        fresh_code=args.fresh_code,
+        from_step=args.step,
+        yes=args.yes,
+        inside=args.inside,
+        args=args.rest if args.has_rest else None,
+    )
     if (record := selection_of(resumed).record).labels.get(INTERACTIVE_LABEL) == "ide":
         from hpckit.interactive import ide
 

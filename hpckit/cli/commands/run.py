@@ -6,7 +6,7 @@ Several words are taken literally. A single word is shell text.
 import re
 from argparse import ArgumentParser, Namespace
 
-from hpckit.cli import follow
+from hpckit.cli import follow, options
 from hpckit.cli.commands import submit
 from hpckit.errors import InputError
 
@@ -19,7 +19,7 @@ TAKES_REST = True
 
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "hpckit run [options] -- COMMAND..."
-    parser.add_argument("--name", help="the job's name (default: the script's or the program's)")
+    options.add_annotations(parser)
     follow.add_flags(parser, new=True)
 
 
@@ -29,7 +29,7 @@ def run(args: Namespace) -> int:
     text = " ".join(args.rest)
     named = re.search(r"([\w-]{1,40})\.(?:py|sh|R|jl)\b", text) or re.match(r"(?:\S*/)?([\w.-]{1,40})", text)
     job = {
-        "name": args.name or (named[1] if named else "run"),
+        "name": named[1] if named else "run",
         "command": args.rest if len(args.rest) > 1 else text,
         "params": {key.removeprefix("params."): value for key, value in args.set if key.startswith("params.")},
     }

@@ -27,6 +27,7 @@ _MOST_LISTED = 20
 def configure(parser: ArgumentParser) -> None:
     options.add_file(parser)
     follow.add_flags(parser, new=True)
+    options.add_annotations(parser)
 
 
 def run(args: Namespace) -> int:
@@ -40,7 +41,7 @@ def submit(job: planning.JobSource, arguments: Sequence[str], args: Namespace) -
     overrides = batch_flags.overrides(args) | options.overrides(args)
     if args.pty and (args.inside is None or args.json):
         raise InputError("--pty goes with --in, and not with --json", "`hpckit alloc` holds an allocation to run in")
-    ordered = ordering.order(job, args.cluster, overrides, arguments, args.after, args.inside)
+    ordered = ordering.order(job, args.cluster, overrides, arguments, args.after, args.inside, args.tag)
     if args.dry_run:
         return _dry_run(ordered, args.json)
     if not args.pty:

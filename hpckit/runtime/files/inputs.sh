@@ -4,7 +4,7 @@
 # A folder of the cluster's is a link. All else is the run's own copy or, if that would be too large, its own tree
 # of hard links to read-only files. Under input-records/, KEY.source has an input's name and source, KEY.listing the
 # files as they were put in place, KEY.deleted those that jobs have deleted, KEY.later marks one that is yet to be
-# taken, KEY.guessed one that compute nodes may not have, and KEY.maker names the run with `chdir` that it is from.
+# taken, KEY.other has where else that may lie, KEY.guessed one that compute nodes may not have, and KEY.maker names the run with `chdir` that it is from.
 
 input_problems=''
 

@@ -22,7 +22,7 @@ start() {
   ((attempt == 1)) || echo "hpckit: attempt $attempt" | tee -a "$log"
   [[ -z $remarks ]] || echo "$remarks" >>"$log"
   remarks=''
-  export HPCKIT_ATTEMPT=$attempt HPCKIT_POINT=$point HPCKIT_STOP_FILE=$run/steps/$step/$point.$attempt.stop
+  export HPCKIT_ATTEMPT=$attempt HPCKIT_POINT=${point_number:-$point} HPCKIT_STOP_FILE=$run/steps/$step/$point.$attempt.stop
   # The script empties this file after its setup lines, of which one may exit before that.
   export HPCKIT_SETUP_FILE=$run/steps/$step/$point.setup
   ((reports_setup)) && echo >"$HPCKIT_SETUP_FILE" || unset HPCKIT_SETUP_FILE

@@ -84,13 +84,14 @@ check_guessed_link() {
 
 # The jobs of an array start together. The first takes the input, and the others wait for it.
 take_later_input() {
-  local status=0 deadline=$((SECONDS + 1800))
+  local status=0 other deadline=$((SECONDS + 1800))
   while [[ -e $record.later ]] && ! mkdir "$record.lock" 2>/dev/null; do
     [[ -d $record.lock || -w ${record%/*} ]] && ((SECONDS < deadline)) && [[ -z $stopping ]] ||
       input_problem "the job that was copying it never finished" || return
     sleep 1
   done
   if [[ -e $record.later ]]; then
+    [[ -e $source || ! -s $record.other ]] || { IFS= read -r -d '' other <"$record.other" && [[ -e $other ]] && source=$other; }
     { [[ -e $source ]] || input_problem "$source doesn't exist"; } && take_input && rm -f "$record.later" || status=1
   fi
   rmdir "$record.lock" 2>/dev/null

@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 _LONGEST_LINE = 400
-_LAST_WORDS = 5  # Lines.
 _WARNING = r"(?i:\bwarn(ing)?\b)|\w+Warning:|(^|: )W\d* "
 _EXCEPTION = r"(?:\[[^]]*\](?:<stderr>)?: ?| *\d+: )*((?:[A-Za-z_]\w*\.)*[A-Z]\w*)(?::.*)?"
 _LIBRARY = r"(?:^|/)(?:site|dist)-packages/|/lib(?:64)?/python\d[\d.]*t?/|^<|/bin/[\w-]+$"
@@ -40,7 +39,7 @@ def cause_in_log(rules: "dict[str, list[dict[str, Any]]]", reason: str, log: str
         ends = [end for end in raised if end not in weak or (weak[end].get("at_end") and end == max(raised))]
         end = max(ends) if ends else min(raised)
         return str(weak[end]["cause"]) if end in weak else raised[end]
-    candidates = [rule for number, rule in weak.items() if rule.get("at_end") and number >= len(own) - _LAST_WORDS]
+    candidates = [rule for number, rule in weak.items() if number >= len(own) - rule["at_end"] and rule["at_end"]]
     candidates += [rule for rule in weak.values() if not rule.get("at_end") and "GPU" not in rule["cause"]]
     rule = candidates[0] if candidates else first_rule(rules["exit_code"], code)
     return str(rule["cause"]) if rule else reason or "hpckit doesn't know this failure"

@@ -69,7 +69,8 @@ scheduler_test() {
 scheduler_query() {
   local listing status old='' batches ids history tag
   # One that is too old for -o, or for one of these fields, still has its plain table.
-  listing=$(ask_lsf bjobs -a -o "jobid stat exit_code exec_host job_name exit_reason pend_reason delimiter='|'")
+  listing=$(ask_lsf bjobs -a -o \
+    "jobid stat exit_code exec_host job_name exit_reason pend_reason run_time runtimelimit delimiter='|'")
   status=$?
   if [[ $status != 0 && $listing =~ valid\ field|llegal\ option|nvalid\ option|[Uu]sage: ]]; then
     listing=$(ask_lsf bjobs -a -w)

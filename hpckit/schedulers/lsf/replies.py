@@ -28,7 +28,8 @@ _KILL_CODES = (130, 137, 143)  # INT, KILL and TERM, with which LSF ends a job.
 _TAG = rf"\.(?P<tag>{protocol.SHORT_TAG})(?:\[(?P<index>\d{{1,9}})\](?:%\d+)?)?"
 _ID = r"(?P<id>\d+)(?:\[(?P<element>\d{1,9})\])?"
 _FIELDS = re.compile(
-    rf"^{_ID}\|(?P<stat>[A-Z]+)\|(?P<code>[^|\n]*)\|(?P<hosts>[^|\n]*)\|[^|\n]*{_TAG}\|(?P<exit>[^|\n]*)\|(?P<why>.*)",
+    rf"^{_ID}\|(?P<stat>[A-Z]+)\|(?P<code>[^|\n]*)\|(?P<hosts>[^|\n]*)\|[^|\n]*{_TAG}\|(?P<exit>[^|\n]*)\|(?P<why>.*?)"
+    r"(?:\|(?P<ran>[^|\n]*)\|(?P<limit>[^|\n]*))?$",
     re.ASCII | re.MULTILINE,
 )
 # In the plain table EXEC_HOST may be blank. Under `bjobs -p` the reasons follow on indented lines.
@@ -76,8 +77,22 @@ def _rows(text: str) -> Iterator[tuple[Key, SchedulerStatus]]:
         elif state is State.FAILED:
             code = int(fields["code"]) if re.fullmatch(r"[0-9]{1,3}", fields.get("code", "")) else None
             row = _exited(fields["id"], code, fields.get("exit", ""))
+        elif state is State.RUNNING:
+            row = row._replace(time_left=_time_left(fields.get("ran", ""), fields.get("limit", "")))
         first_host = fields["hosts"].partition(":")[0].rpartition("*")[2]
         yield _key(match), row._replace(node=first_host)
+
+
+def _time_left(ran: str, limit: str) -> int | None:
+    """`16038 second(s)` and `1440.0`, perhaps with /HOST after the minutes; at some sites, two times as H:MM:SS."""
+    text = f"{ran}|{limit.partition('/')[0]}"
+    if plain := re.fullmatch(r"(\d{1,12}) second\(s\)\|(\d{1,12}\.\d)", text, re.ASCII):
+        allowed, used = round(float(plain[2]) * 60), int(plain[1])
+    elif clocks := re.fullmatch(r"(\d{1,9}):(\d\d):(\d\d)\|(\d{1,9}):(\d\d):(\d\d)", text, re.ASCII):
+        used, allowed = (int(clocks[n]) * 3600 + int(clocks[n + 1]) * 60 + int(clocks[n + 2]) for n in (1, 4))
+    else:
+        return None
+    return allowed - used if allowed else None
 
 
 def _exited(job_id: str, code: int | None, reason: str) -> SchedulerStatus:

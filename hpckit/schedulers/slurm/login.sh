@@ -114,7 +114,7 @@ scheduler_test() { as_login sbatch --test-only "$@" 2>&1; }
 # own_jobs [CLUSTER]: a job is REVOKED on a cluster when another of the federation has it. Only then is it
 # worth asking them all.
 own_jobs() {
-  local rows status asked=('%i|%T|%r|%N|%Z' --all --states=all --user="$UID")
+  local rows status asked=('%i|%T|%r|%N|left=%L|%Z' --all --states=all --user="$UID")
   rows=$(squeue_rows "${asked[@]}" ${1:+"--clusters=$1"})
   status=$?
   if [[ $rows == *"|REVOKED|"* ]]; then

@@ -23,7 +23,7 @@ _REASON_STATES = ("BOOT_FAIL", "DEADLINE", "LAUNCH_FAILED", "NODE_FAIL", "SUSPEN
 _ORPHANED = "a job that it waited for didn't complete"
 _ROW = re.compile(
     r"(?P<id>\d+)(?:_\[?(?P<indices>[\d,:-]+)(?:%\d+)?\]?)?\|(?P<state>[A-Z_]+)(?P<by>[^|]*)\|(?P<detail>[^|]*)"
-    rf"\|(?P<nodes>[^|]*)\|.*/(?P<tag>{protocol.TAG})/?",
+    rf"\|(?P<nodes>[^|]*)\|(?:left=(?P<left>[\d:-]{1, 20})\|)?.*/(?P<tag>{protocol.TAG})/?",
     re.ASCII,
 )
 
@@ -39,6 +39,7 @@ def parse_queue(reply: str) -> QueueSnapshot:
             error = text.replace("@failed", "").strip().rpartition("\n")[2] or "squeue failed"
         for match in filter(None, map(_ROW.fullmatch, text.split("\n"))):
             row = status(*match.group("id", "state", "by", "detail", "nodes"), source=source, cluster=cluster)
+            row = row._replace(time_left=_seconds(match["left"] or ""))
             # The accounts of a job that is cancelled just as it is requeued stay at REQUEUED for good.
             stale = source == "sacct" and match["state"] == "REQUEUED" and not error
             for index in () if stale else array_indices(match["indices"]):
@@ -68,6 +69,14 @@ def status(
     node = "" if nodes in ("None assigned", "n/a") else nodes
     job_id = f"{number};{cluster}" if cluster else number
     return SchedulerStatus(state, job_id, reason, exit_code, node, ending=reported in ("COMPLETING", "STAGE_OUT"))
+
+
+def _seconds(span: str) -> int | None:
+    """[DAYS-][HOURS:]MINUTES:SECONDS"""
+    if not (match := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", span)):
+        return None
+    days, hours, minutes, seconds = map(int, match.groups("0"))
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
 def _combined(earlier: SchedulerStatus | None, row: SchedulerStatus, source: str) -> SchedulerStatus:

@@ -27,6 +27,17 @@ class Repository:
         """As setuptools-scm asks for it, such as v1.2-3-gabcdef0. Empty if no tag leads up to the commit."""
         return self._ask("describe", "--tags", "--long", "--match=*[0-9]*", "--", commit).strip() if self._real else ""
 
+    def changed(self, prefix: str) -> list[str] | None:
+        """The tracked paths in this folder that differ from the commit, from the top. None if git can't tell."""
+        if not self.commit:
+            return None
+        # A repository's own filters are programs too. Without them, a filtered file that was touched counts as changed.
+        keys = self._ask("config", "--local", "--includes", "--name-only", "--get-regexp", r"^filter\.").splitlines()
+        options = [word for key in keys for word in ("-c", f"{key}=")]
+        status = ("status", "--porcelain", "-z", "--branch", "-uno", "--no-renames", "--ignore-submodules=dirty")
+        reply = self._ask("--no-optional-locks", "--literal-pathspecs", *options, *status, "--", prefix or ".")
+        return [line[3:] for line in reply.split("\0")[1:-1]] if reply else None
+
     def tracks(self, path: str) -> bool:
         """Whether git tracks this file, or a file in this folder. No ignore rule applies to those."""
         return self._next(path) == path or self._next(path + "/").startswith(path + "/")

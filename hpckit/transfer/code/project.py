@@ -8,7 +8,7 @@ from hpckit import feedback
 from hpckit.errors import InputError
 from hpckit.formatting import show_names
 from hpckit.transfer import listing
-from hpckit.transfer.code.git import Scope
+from hpckit.transfer.code.git import Repository, Scope
 from hpckit.transfer.gitignore import Rules
 from hpckit.transfer.listing import FOLDER, LINK, OTHER, FileEntry, Listing
 
@@ -29,6 +29,7 @@ class Project:
         self.root = root.resolve()
         self.files: Listing = {}
         self.left_out: dict[str, str] = {}  # With why. A folder's name ends in a slash, and stands for all in it.
+        self._nested: dict[str, tuple[Repository, str]] = {}  # Submodules, by folder.
         self._include = Rules.typed(include)
         self._exclude = Rules.typed(exclude)
         try:
@@ -53,12 +54,34 @@ class Project:
         """Whether git would ignore a top-level folder of this name, which need not exist."""
         return self._scope.with_rules_of(self.root).ignores(folder, True)
 
+    def uncommitted(self) -> list[str] | None:
+        """What is shipped otherwise than its commit has it, and what was deleted. None if git can't tell."""
+        repositories = {"": (self.repository, self._scope.prefix)} | self._nested
+        changed: set[str] = set()
+        for folder, (repository, prefix) in repositories.items():
+            if (paths := repository.changed(prefix)) is None and not folder:
+                return None
+            changed.update(folder + path.removeprefix(prefix) for path in paths or ())
+        deleted = {name for name in changed if not os.path.lexists(self.root / name)}
+        names = {
+            name
+            for name in changed
+            if name in self.files or (name in deleted and not self._exclude.covers(name, False))
+        }
+        for name in (name for name, entry in self.files.items() if entry.kind != FOLDER or f"{name}/" in self._nested):
+            folder = next((up for up in listing.parents(name) if f"{up}/" in self._nested), "") if self._nested else ""
+            repository, prefix = repositories[folder and f"{folder}/"]
+            if not repository.tracks(prefix + name.removeprefix(folder and f"{folder}/")):
+                names.add(name)
+        return sorted(names)
+
     def _walk(self, folder: str, prefix: str, scope: Scope, state: int, trees: tuple[Path, ...]) -> None:
         """`trees` holds the root, and each folder outside it that a link has led to on the way here."""
         with os.scandir(folder) as found:
             children = {child.name: child for child in found}
         if prefix and ".git" in children:
             scope = Scope.at_top(Path(folder))
+            self._nested[prefix] = scope.repository, ""
         if ".gitignore" in children:
             scope = scope.with_rules_of(folder)
         for name, child in children.items():

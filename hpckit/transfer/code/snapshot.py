@@ -30,17 +30,24 @@ class Snapshot:
         self, root: Path, *, include: Sequence[str], exclude: Sequence[str], max_bytes: int, destination: str
     ) -> None:
         """`destination` stands for the place that keeps the bases: a cluster and its work folder."""
-        project = Project(root, include=include, exclude=exclude)
+        project = self._project = Project(root, include=include, exclude=exclude)
         if listing.total_size(project.files.values()) > max_bytes:
             raise _too_big(project, max_bytes)
         self.root = project.root
         self.left_out, self.ignores = project.left_out, project.ignores
         self.git_commit = project.repository.commit
         self.files = {name: _plain(entry) for name, entry in project.files.items()}
-        self._manifest = _describe(self.root, self.files)
+        self._settle(_describe(self.root, self.files), destination)
+
+    def _settle(self, manifest: Manifest, destination: str) -> None:
+        self._manifest = manifest
         self.id = _identify(self._manifest)
         self._cache_file = folders.cache() / "bases" / cache.key(destination, str(self.root))
         self._new_base: Manifest | None = None
+
+    def uncommitted(self) -> Sequence[str] | None:
+        """The files by which it differs from its commit. None if git can't tell."""
+        return self._project.uncommitted()
 
     def add_to(self, tar: tarfile.TarFile, folder: str, *, whole: bool = False) -> None:
         """Add what `keep_code` and `unpack_code` expect to find in `folder`."""
@@ -84,6 +91,28 @@ class Snapshot:
             archive.finish()
             _add(tar, member, spool)
         return packed
+
+
+class StoredSnapshot(Snapshot):
+    """A run's frozen copy, on its way to another cluster. `root` is where it once came from."""
+
+    def __init__(
+        self, files: Listing, root: str, git_commit: str, uncommitted: Sequence[str] | None, destination: str
+    ) -> None:
+        self.files, self.root, self.git_commit, self._uncommitted = files, Path(root), git_commit, uncommitted
+        self._settle({name: fingerprint(entry) for name, entry in files.items()}, destination)
+
+    def uncommitted(self) -> Sequence[str] | None:
+        return self._uncommitted
+
+
+def identify(files: Listing) -> str:
+    """The `id` that a snapshot of these files has."""
+    return _identify({name: fingerprint(entry) for name, entry in files.items()})
+
+
+def fingerprint(entry: FileEntry) -> str:
+    return _fingerprint(_plain(entry), tar_writer.digest(entry.path) if entry.kind == FILE else "")
 
 
 def _plain(entry: FileEntry) -> FileEntry:

@@ -1,0 +1,71 @@
+"""The params that each job of a run was given, read from its record without a plan."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from hpckit.config import metrics, params, schema
+from hpckit.records import Job, Record, Submission
+
+
+def of_jobs(record: Record, jobs: Sequence[Job]) -> list[dict[str, str]]:
+    """The declared and the swept ones together."""
+
+    @cache
+    def declared(number: int, step: str) -> dict[str, str]:
+        return of_step(record, next(each for each in record.submissions if each.number == number), step)
+
+    return [declared(number, job.step) | job.params for job, number in zip(jobs, numbers(record, jobs), strict=True)]
+
+
+def of_step(record: Record, submission: Submission, step: str) -> dict[str, str]:
+    return params.stored(_layers(record, submission), step)
+
+
+def metrics_of(record: Record, step: str) -> Sequence[str]:
+    """The patterns under `metrics`, as of the last submission."""
+    layers = _layers(record, record.submissions[-1])
+    parts = [part for layer in layers for part in (layer, (layer.get("steps") or {}).get(step) or {})]
+    written = next((part["metrics"] for part in reversed(parts) if "metrics" in part), None) or []
+    return list(map(metrics.pattern, [written] if isinstance(written, str) else written))
+
+
+def _layers(record: Record, submission: Submission) -> list[Any]:
+    layers = submission.layers
+    return [*layers[:1], schema.dump(record.profile.defaults), *layers[1:]] if layers else []
+
+
+def numbers(record: Record, jobs: Sequence[Job]) -> list[int]:
+    """Of the submission that last had each job. A resume may have changed the params of only some."""
+    first = record.submissions[0].number
+    slots = record.array_slots() if len(record.submissions) > 1 else {}
+    return [slots[job.key].submission if job.key in slots else first for job in jobs]
+
+
+def filled_in(record: Record, jobs: Sequence[Job]) -> Sequence[Job]:
+    """As users see them: a point with a value for each swept name, and any other job with all of its params."""
+    swept = {step.name: sweep.names for step in record.steps if (sweep := step.sweep)}
+    if all(job.step in swept and len(job.params) == len(swept[job.step]) for job in jobs):
+        return jobs
+    shown = []
+    for job, given in zip(jobs, of_jobs(record, jobs), strict=True):
+        own = {name: given[name] for name in swept[job.step] if name in given} if job.step in swept else given
+        shown.append(job if own == job.params else replace(job, params=own))
+    return shown
+
+
+def common(rows: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """Those that all have alike."""
+    first = rows[0] if rows else {}
+    return {name: value for name, value in first.items() if all(row.get(name) == value for row in rows)}
+
+
+def of_arguments(words: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """What the words after -- look like setting: `--lr 0.1`, `--lr=0.1` and `lr=0.1`."""
+    for word, following in zip(words, [*words[1:], "--"], strict=False):
+        name, equals, value = word.partition("=")
+        if equals and name.lstrip("+-"):
+            yield name.lstrip("+-"), value
+        elif word.startswith("--") and len(word) > 2:
+            yield word[2:], "true" if following.startswith("--") else following

@@ -1,0 +1,28 @@
+"""Joins each job's params with the metrics that it wrote."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from hpckit import feedback
+from hpckit.formatting import show_names
+from hpckit.runs import job_params
+from hpckit.runs.results import metrics_files
+from hpckit.runs.selection import Selection
+
+
+def collect(selection: Selection, patterns: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """`patterns` take the place of the job's `metrics`."""
+    record, jobs = selection.record, selection.jobs
+    found = metrics_files.read(record, jobs, patterns)
+    rows, not_finite = [], []
+    for job, given in zip(job_params.filled_in(record, jobs), job_params.of_jobs(record, jobs), strict=True):
+        metrics = found.get(job.key, {})
+        finite = json.loads(json.dumps(metrics), parse_constant=lambda _: None)  # Python writes NaN, which is not JSON.
+        not_finite += [f"{name} of {record.part_name(job)}" for name in metrics if finite.get(name) != metrics[name]]
+        fixed = {name: value for name, value in given.items() if name not in job.params}
+        row = dict(step=job.step, point=job.point, state=job.state.value, params=job.params, metrics=finite)
+        rows.append(row | dict(run=record.id, name=record.name, fixed_params=fixed))
+    if not_finite:
+        feedback.warn(f"NaN or infinite, and so left empty:{show_names(not_finite, 5)}")
+    return rows
