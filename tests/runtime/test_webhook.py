@@ -116,7 +116,7 @@ def test_a_stopped_job_is_over_only_if_the_scheduler_wont_queue_it_again(tmp_pat
         "kill_messages": slurm.kill_messages,
         "cancel_message": slurm.cancel_message,
     }
-    endings = outcome.RunFolder(home, json.loads(json.dumps(facts))).endings()
+    endings = outcome.RunOnNode(home, json.loads(json.dumps(facts))).endings()
     assert (endings and endings[0].state) == state
 
 

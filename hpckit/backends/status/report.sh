@@ -131,7 +131,7 @@ report() {
 
 # Of each log on the input, as FILE:LINE. A progress bar's redraw counts as a line.
 last_lines() {
-  xargs tail -c 1024 /dev/null /dev/null 2>/dev/null | LC_ALL=C tr '\r\0' '\n\n' | LC_ALL=C awk '
+  xargs tail -c 1024 /dev/null /dev/null 2>/dev/null | LC_ALL=C tr '\r\0' '[\n*]' | LC_ALL=C awk '
     /^==> .* <==$/ { file = $2; next }
     /^hpckit: attempt/ { delete last[file]; next }
     { text = $0; gsub(/\033\[[0-9;?]*[A-Za-z]|[ \t]/, "", text); if (text != "") last[file] = substr($0, 1, 400) }

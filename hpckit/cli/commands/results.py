@@ -134,10 +134,10 @@ def _plot(shown: Sequence[Row], keys: Sequence[str], args: Namespace) -> None:
         raise InputError(f"--plot: {problem}", f"name one with --metric: {', '.join(names)}")
     pairs = [(row, row["metrics"][metric]) for row in rows if metric in row["metrics"]]
     if keys:
-        marks = [plotting.Mark(row["params"], it["mean"], it["std"], "") for row, it in pairs]
+        marks = [plotting.Marker(row["params"], it["mean"], it["std"], "") for row, it in pairs]
     else:
         pairs = [(row, value) for row, value in pairs if grouping.is_number(value)]
-        marks = [plotting.Mark(grouping.settings(row), it, None, f"{row['run']} {row['name']}") for row, it in pairs]
+        marks = [plotting.Marker(grouping.settings(row), it, None, f"{row['run']} {row['name']}") for row, it in pairs]
     plotting.draw(marks, keys or grouping.varying(rows) or ["run"], metric, args.plot)
     terminal.say(f"Drew {metric} in {args.plot}.")
 

@@ -14,11 +14,11 @@ _FORMATS = (".png", ".svg", ".pdf")
 _MOST_PANELS, _IN_A_ROW = 24, 4
 
 
-class Mark(NamedTuple):
+class Marker(NamedTuple):
     settings: Mapping[str, str | None]
     value: float
     spread: float | None
-    series: str  # Marks of one series have one colour.
+    series: str  # Markers of one series have one colour.
 
 
 def check(path: Path) -> None:
@@ -28,7 +28,7 @@ def check(path: Path) -> None:
         raise missing_extra("--plot", "plot", "there is no matplotlib")
 
 
-def draw(marks: Sequence[Mark], names: Sequence[str], metric: str, path: Path) -> None:
+def draw(marks: Sequence[Marker], names: Sequence[str], metric: str, path: Path) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -49,7 +49,7 @@ def draw(marks: Sequence[Mark], names: Sequence[str], metric: str, path: Path) -
     atomic.write(path, picture.getvalue(), mode=0o666)
 
 
-def _draw_panel(panel: Any, marks: Sequence[Mark], name: str) -> None:
+def _draw_panel(panel: Any, marks: Sequence[Marker], name: str) -> None:
     texts = ["(none)" if (text := mark.settings.get(name)) is None else text for mark in marks]
     if not (places := _numbers(texts)):
         categories = {text: float(number) for number, text in enumerate(dict.fromkeys(texts))}

@@ -13,10 +13,10 @@ from typing import Any
 
 from .causes import cause_in_log
 from .message import PostError, compose, is_wanted, masked, post
-from .outcome import Ending, RunFolder, tail
+from .outcome import Ending, RunOnNode, tail
 
 
-def _cause(folder: RunFolder, ending: Ending) -> str:
+def _cause(folder: RunOnNode, ending: Ending) -> str:
     facts = folder.facts
     if ending.state == "failed":
         log = tail(folder.file(ending.step, ending.point, "log"), facts["log_bytes"])
@@ -25,7 +25,7 @@ def _cause(folder: RunFolder, ending: Ending) -> str:
     return ", and ".join(filter(None, (step["causes"].get(ending.state), ending.reason)))
 
 
-def _end_text(folder: RunFolder, secrets: "list[str]") -> "str | None":
+def _end_text(folder: RunOnNode, secrets: "list[str]") -> "str | None":
     facts, endings = folder.facts, folder.endings()
     if endings is None:
         return None
@@ -64,7 +64,7 @@ def main(home: Path, event: str, given: "dict[str, Any]") -> None:
     if event == "begin":
         text: str | None = compose(facts["run"], facts["name"], facts["cluster"], "started", {})
     else:
-        text = _end_text(RunFolder(home, facts), [given["url"], *given["secrets"]])
+        text = _end_text(RunOnNode(home, facts), [given["url"], *given["secrets"]])
     if text:
         with suppress(OSError):  # The disk is full.
             _post_once(home / "notices" / event, given["url"], text)

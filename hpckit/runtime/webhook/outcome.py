@@ -29,7 +29,7 @@ def tail(path: Path, size: int) -> str:
     return ""
 
 
-class RunFolder:
+class RunOnNode:
     """`facts` are from backends/staging/webhook.py."""
 
     def __init__(self, home: Path, facts: "dict[str, Any]") -> None:

@@ -20,7 +20,7 @@ contents = st.lists(st.sampled_from(WORDS), max_size=12).map(b"".join)
 def cluster_side(tmp_path):
     (tmp_path / "site.yaml").write_text(f"scheduler: direct\nworkdir: {tmp_path}\n")
     (tmp_path / "runs/r/steps/main").mkdir(parents=True)
-    host = Host(clusters.load(tmp_path / "site.yaml"), schedulers.dialect("direct"), transports.connect(None))
+    host = Host(clusters.load(tmp_path / "site.yaml"), schedulers.dialect("direct"), transports.connect(None), {})
     yield host, tmp_path / "runs/r/steps/main"
     host.close()
 
