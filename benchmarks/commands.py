@@ -1,6 +1,6 @@
 """hpckit's commands beside the shell and other tools: through the test cluster's jump host, at 50 ms round trips.
 
-python -m benchmarks.commands [--repeats N] [start] [submit] [sbatch] [project] [status] [memory]
+python -m benchmarks.commands [--repeats N] [start] [submit] [sbatch] [project] [status] [search] [memory]
 """
 
 import argparse
@@ -20,6 +20,7 @@ import hpckit
 from benchmarks.bench import HPCKIT, Bench, Command, make_tree
 from hpckit import records
 from hpckit.runs import index
+from hpckit.states import State
 from testcluster import TestCluster
 from testcluster.link import Link
 
@@ -201,6 +202,27 @@ def status(bench: Commands) -> None:
     bench.cluster.run("scancel --me")
 
 
+def search(bench: Commands) -> None:
+    """Among runs that have ended long ago, so that no cluster's delay hides the search."""
+    state, os.environ["XDG_STATE_HOME"] = os.environ["XDG_STATE_HOME"], str(bench.here.parent / "history")
+    old = index.find(hpckit.submit(bench.here / "job.yaml").cancel().id)
+
+    def run(number: int) -> records.Record:
+        created, params = old.created - 8 * 86400 - 3600 * number, {f"p{n}": str(number % (n + 2)) for n in range(18)}
+        layer = {"params": params | {"lr": f"{number % 500}e-4", "seed": str(number)}}
+        sent = old.submissions[0]._replace(created=created, layers=[*old.submissions[0].layers, layer])
+        jobs = [replace(old.jobs[0], state=State.COMPLETED if number % 7 else State.FAILED, ended=created)]
+        tags = ["rare"] * (number == 9000)
+        return replace(old, id=records.new_id(), created=created, submissions=[sent], jobs=jobs, tags=tags)
+
+    index.remove(old.id)
+    index.put(*map(run, range(10_000)))
+    print(f"\nThe first search of 10,000 runs with 21 params: {bench.measure(ours('status --where seed=1'))[0]:.1f} s")
+    searches = ["", "--where lr=3e-4 --state failed --since 200d", "--where p0=1", "--state timeout", "--tag rare"]
+    bench.compare("Search 10,000 runs", {words[:36] or "status": ours(f"status {words}") for words in searches})
+    os.environ["XDG_STATE_HOME"] = state
+
+
 def memory(bench: Commands) -> None:
     bench.hold(False)
     command = "yes 'epoch 1, loss 0.25' | head -c 2G; truncate -s 2G model.bin; exit 1"
@@ -217,7 +239,7 @@ def memory(bench: Commands) -> None:
         print(f"  {words:<36} {seconds:6.1f} s  {peak:3.0f} MB of memory {received:8.2f} MB received")
 
 
-PARTS: Sequence[Callable[[Commands], None]] = (start, submit, sbatch, project, status, memory)
+PARTS: Sequence[Callable[[Commands], None]] = (start, submit, sbatch, project, status, search, memory)
 
 
 def main(parts: Sequence[Callable[[Commands], None]] = PARTS, description: str | None = __doc__) -> None:

@@ -5,7 +5,7 @@ from hpckit.errors import InputError
 
 
 def pattern(text: str) -> str:
-    text = fields.line(text).removeprefix("./")
+    text = fields.line(text)
     if len(text) > 1000:
         raise InputError("is longer than 1,000 characters")
     if text.startswith(("/", "~", "!")) or ".." in text.split("/"):

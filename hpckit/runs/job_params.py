@@ -44,13 +44,14 @@ def numbers(record: Record, jobs: Sequence[Job]) -> list[int]:
 
 
 def filled_in(record: Record, jobs: Sequence[Job]) -> Sequence[Job]:
-    """As users see them: a point with a value for each swept name, and any other job with all of its params."""
+    """As users see them: a plain job with all of its params, and a point with a value for each swept name."""
     swept = {step.name: sweep.names for step in record.steps if (sweep := step.sweep)}
-    if all(job.step in swept and len(job.params) == len(swept[job.step]) for job in jobs):
+    is_plain = len(record.steps) == 1 and not swept
+    if not is_plain and all(len(job.params) == len(swept.get(job.step, ())) for job in jobs):
         return jobs
     shown = []
     for job, given in zip(jobs, of_jobs(record, jobs), strict=True):
-        own = {name: given[name] for name in swept[job.step] if name in given} if job.step in swept else given
+        own = given if is_plain else {name: given[name] for name in swept.get(job.step, ()) if name in given}
         shown.append(job if own == job.params else replace(job, params=own))
     return shown
 

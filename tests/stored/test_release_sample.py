@@ -131,3 +131,21 @@ def test_its_code_is_freed_and_comes_back_without_counting_as_output(home, user)
 def test_its_runs_are_not_taken_for_those_of_another_machine_with_the_same_home(home, user):
     (home / INDEX).unlink()
     assert json.loads(user("status", "--cluster", "desk", "--json", env={"HOSTNAME": "other"}).stdout) == []
+
+
+def test_it_is_shown_found_compared_annotated_and_gone_on_from(home, user):
+    shown = json.loads(user("show", "sample", "--json").stdout)
+    assert (shown["params"], shown["differs_from_commit"], len(shown["submissions"])) == ({"broken": "2"}, None, 2)
+    assert (
+        user("status", "--where", "n=2.0", "--state", "failed").stdout.split("\n")[1].startswith(f"{shown['id']}/fit/1")
+    )
+    assert user("cat", "sample/fit/0", "metrics.json").stdout == '{"n": 1}'
+    (home / "project/word.txt").write_text("edited\n")
+    compared = user("diff", "sample")
+    assert "-frozen\n+edited\n" in compared.stdout and "warning" not in compared.stderr
+    user("fetch", "sample", "--code", "--to", "code")
+    assert (user.project / "code/word.txt").read_text() == "frozen\n"
+    user("annotate", "sample", "--tag", "old")
+    assert user.status("sample")["tags"] == ["old"]
+    moved = user("rerun", "sample/fit/1", "--set", "params.broken=0", "--cluster", "desk", "--follow")
+    assert moved.stdout.endswith(LOG.format(2)) and "no record of its job file's `clusters`" in moved.stderr

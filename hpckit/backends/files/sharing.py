@@ -58,7 +58,7 @@ class Patterns(NamedTuple):
     @classmethod
     def of_step(cls, step: Step) -> "Patterns":
         """A point's metrics are its own too. But `*.json` must not leave it without its config."""
-        named = (re.sub(r"^(/|\*\*/)+", "", glob) for glob in step.metrics)
+        named = (re.sub(r"^(\./|\*\*/)+", "", glob) for glob in step.metrics)
         own = (
             glob
             for glob, name in zip(step.metrics, named, strict=True)

@@ -23,7 +23,7 @@ _REASON_STATES = ("BOOT_FAIL", "DEADLINE", "LAUNCH_FAILED", "NODE_FAIL", "SUSPEN
 _ORPHANED = "a job that it waited for didn't complete"
 _ROW = re.compile(
     r"(?P<id>\d+)(?:_\[?(?P<indices>[\d,:-]+)(?:%\d+)?\]?)?\|(?P<state>[A-Z_]+)(?P<by>[^|]*)\|(?P<detail>[^|]*)"
-    rf"\|(?P<nodes>[^|]*)\|(?:left=(?P<left>[\d:-]{1, 20})\|)?.*/(?P<tag>{protocol.TAG})/?",
+    rf"\|(?P<nodes>[^|]*)\|(?:left=(?P<left>[\d:-]{{1,20}})\|)?.*/(?P<tag>{protocol.TAG})/?",
     re.ASCII,
 )
 

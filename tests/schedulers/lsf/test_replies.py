@@ -173,3 +173,17 @@ def test_volclava_has_killed_a_job_for_its_memory_if_a_signal_ended_it_above_its
     found = parse_queue(f"@bjobs\nNo job found\n@bhist\n{history(KILLED.format(code))}\n{usage}\n").rows[TAG, 0]
     assert found.state is state
     assert found.reason.startswith(reason) if reason else not found.reason
+
+
+@pytest.mark.parametrize(
+    ("fields", "left"),
+    [
+        ("38 second(s)|1440.0/hostA", 86362),
+        ("04:27:18|24:00:00", 70362),
+        ("38 second(s)|-", None),
+        ("5 second(s)|0.0", None),
+    ],
+)
+def test_the_time_left_is_read_in_each_form(fields, left):
+    assert row("RUN", pend_reason=f"-|{fields}").time_left == left
+    assert row("PEND", pend_reason=f"No slots;|{fields}").reason == "No slots"

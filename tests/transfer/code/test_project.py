@@ -127,3 +127,29 @@ def test_an_annexed_file_brings_its_contents_and_a_link_that_would_be_dead_is_na
         (root / name).symlink_to(target)
     assert Project(root).files["here.h5"].kind == FILE
     assert capsys.readouterr().err.splitlines()[1:-1] == ["  away.h5", "  data"]
+
+
+def test_what_differs_from_the_commit_is_named_and_no_program_of_the_repository_runs(tmp_path):
+    def git(folder, *words):
+        identity = ["-c", "user.name=a", "-c", "user.email=a@example.org"]
+        subprocess.run(["git", "-C", folder, *identity, *words], check=True, capture_output=True)
+
+    top, root = tmp_path / "top", tmp_path / "top/my [app]"
+    for name in ("same", "edited", "gone", "left/out", "sub/same", "sub/edited", "../outside"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text("one")
+    (root / ".gitignore").write_text("*.log\n*.cfg\n")
+    (root / ".gitattributes").write_text("* filter=x\n")
+    assert Project(root).uncommitted() is None
+    for folder in (root / "sub", top):
+        git(folder, "init"), git(folder, "add", "."), git(folder, "commit", "-m", "x")
+    assert Project(root).uncommitted() == []
+    git(top, "config", "filter.x.clean", f"touch {tmp_path}/ran; cat")
+    git(top, "config", "filter.x.required", "true")
+    for name in ("edited", "new", "a.log", "a.cfg", "left/out", "sub/edited", "sub/new", "../outside"):
+        (root / name).write_text("two")
+    (root / "same").touch()
+    (root / "gone").unlink()
+    project = Project(root, include=["a.cfg"], exclude=["left/"])
+    assert project.uncommitted() == ["a.cfg", "edited", "gone", "new", "sub/edited", "sub/new"]
+    assert not (tmp_path / "ran").exists()
