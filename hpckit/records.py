@@ -191,10 +191,10 @@ class Record:
     def step(self, name: str) -> StepRecord:
         return next(step for step in self.steps if step.name == name)
 
-    def point_number(self, step: str, point: int | None) -> int:
-        """What a job has in HPCKIT_POINT. The rerun of a point is a plain job, which keeps the point's number."""
+    def point_number(self, step: str, point: int | None) -> int | None:
+        """For HPCKIT_POINT. The rerun of a point is a plain job, which keeps the point's number."""
         name, _, number = self.labels.get(POINT_LABEL, "").partition(" ")
-        return int(number) if point is None and name == step else point or 0
+        return int(number) if point is None and name == step else point
 
     def time_left(self, job: Job) -> int | None:
         return max(round(self.deadlines[job.key] - time.time()), 0) if job.key in self.deadlines else None

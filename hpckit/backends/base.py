@@ -201,7 +201,10 @@ class Backend(ABC):
 
     @abstractmethod
     def read_metrics(self, record: Record) -> dict[str, bytes]:
-        """The first MiB of each metrics.json, by its folder: `shared`, or `points/<step>/<point>`."""
+        """The first MiB of each metrics.json, by its folder: `shared`, or `points/<step>/<point>`.
+
+        `unlisted` is among them if a shipped one can't be told from a job's.
+        """
 
     @abstractmethod
     def cancel(self, record: Record, jobs: Sequence[Job]) -> None: ...

@@ -5,10 +5,13 @@ import shlex
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from hpckit import addresses
 from hpckit.errors import InputError
+
+if TYPE_CHECKING:
+    from hpckit.config.annotations import Annotations
 
 JOB_FILE = "job.yaml"
 _SHORTCUTS = {
@@ -106,6 +109,12 @@ def add_annotations(parser: ArgumentParser) -> None:
     parser.add_argument("--note", type=checked(annotations.note), metavar="TEXT", help="what the run is for")
 
 
+def annotations_of(args: Namespace) -> "Annotations":
+    from hpckit.config.annotations import Annotations
+
+    return Annotations(args.name, args.note, args.tag)
+
+
 def checked(convert: Callable[[str], str]) -> Callable[[str], str]:
     """An argument's type, from a job key's."""
 
@@ -119,9 +128,8 @@ def checked(convert: Callable[[str], str]) -> Callable[[str], str]:
 
 
 def overrides(args: Namespace) -> dict[str, object]:
-    """What `--set`, the resource flags, `--name` and `--note` ask for, by dotted key."""
+    """What `--set` and the resource flags ask for, by dotted key."""
     flags = {key: getattr(args, key, None) for key, _, _ in _SHORTCUTS.values()}
-    flags |= {"name": args.name, "note": args.note} if "note" in args else {}
     return {key: value for key, value in flags.items() if value is not None} | dict(args.set)
 
 

@@ -11,7 +11,7 @@ from hpckit.records import Job, Record
 from hpckit.runs import job_params, other_jobs, waiting
 from hpckit.runs.run import Run, selection_of
 
-_MOST_PARAMS, _LONGEST_VALUE, _LONGEST_TEXT = 6, 40, 76
+_MOST_PARAMS, _LONGEST_VALUE, _LONGEST_IN_PIPE = 6, 40, 200
 _BELOW = {"LOG": "> ", "NOTE": "note: ", "TAGS": "tags: ", "PARAMS": "", "DETAIL": "", "JOB": "job "}
 _HEADERS = ("ID", "NAME", "CLUSTER", "JOB", "STATE", "SUBMITTED", "TIME", "DETAIL")
 _LATER_HEADERS = ("LEFT", "PARAMS", "TAGS", "NOTE", "LOG")
@@ -32,7 +32,7 @@ def print_runs(runs: Sequence[Run], *, parts: bool = False, first: Collection[st
         detail = waiting.summarize(jobs) if len(jobs) > 1 else _detail(jobs[0])
         detail = "; ".join(filter(None, (detail, other_jobs.describe(record.other_jobs or ()))))
         telling = {name for name in rows[0] if name in first or len(values[run.name, name]) > 1}
-        words = " ".join([_params(rows, telling), _cut(shell.join(record.submissions[-1].args))]) if params else ""
+        words = " ".join([_params(rows, telling), _cut(_arguments(record, jobs))]) if params else ""
         row = [selection.reference if parts else run.id, run.name, run.cluster, run.scheduler_id, state]
         row += [ago(record.created), _time(jobs), detail, _left(record, jobs), words, ", ".join(record.tags)]
         table.append([*row, _cut(record.note), _last_line(record, jobs) if params or len(jobs) == 1 else ""])
@@ -56,8 +56,8 @@ def print_jobs(record: Record, jobs: Sequence[Job]) -> None:
     print()
     if common:
         terminal.print_words("Params of all:" if len(jobs) > 1 else "Params:", assignments(common))
-    if arguments := record.submissions[-1].args:
-        terminal.print_words("Arguments:", list(map(shell.quote, arguments)))
+    if arguments := _arguments(record, jobs):
+        terminal.print_words("Arguments:", arguments.split(" "))
     print(terminal.harmless(f"Folder: {record.dir}"))
     if record.chdir:
         print(terminal.harmless(f"Works in: {record.chdir}"))
@@ -78,8 +78,11 @@ def ago(moment: float) -> str:
 
 def _params(rows: Sequence[Mapping[str, str]], telling: Collection[str]) -> str:
     """Of many, those come first that tell the run from others of its name."""
-    common = job_params.common(rows)
-    swept = [name for name in {name: None for row in rows for name in row} if name not in common]
+    values: dict[str, set[str]] = defaultdict(set)
+    for name, value in (item for row in rows for item in row.items()):
+        values[name].add(value)
+    common = {name: min(each) for name, each in values.items() if len(each) == 1}
+    swept = [name for name in values if name not in common]
     names = sorted(common, key=lambda name: name not in telling)
     shown = names[: max(_MOST_PARAMS, len(telling))]
     words = assignments({name: _cut(value, _LONGEST_VALUE) for name, value in common.items() if name in shown})
@@ -87,7 +90,14 @@ def _params(rows: Sequence[Mapping[str, str]], telling: Collection[str]) -> str:
     return " ".join([*words, *([f"(varies {_cut(', '.join(swept))})"] if swept else [])])
 
 
-def _cut(text: str, most: int = _LONGEST_TEXT) -> str:
+def _arguments(record: Record, jobs: Sequence[Job]) -> str:
+    given = list({tuple(sent.args): None for sent in job_params.submissions(record, jobs)})
+    return shell.join(given[0]) if len(given) == 1 else "(a resume changed the arguments of some)" * bool(given)
+
+
+def _cut(text: str, most: int = 0) -> str:
+    """By default, to what fits on a line below its row."""
+    most = most or (max(width - 8, 20) if (width := terminal.width()) else _LONGEST_IN_PIPE)
     return text if len(text) <= most else f"{text[: most - 3]}..."
 
 

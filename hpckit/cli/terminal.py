@@ -52,13 +52,20 @@ def _csv_cell(value: object) -> str:
     return f"'{text}" if re.match(r"[\t\r]|\s*[=+@\uff1d\uff0b\uff0d\uff20-]", text) and not is_number else text
 
 
-def print_words(label: str, words: Sequence[str], indent: int = 2) -> None:
-    """A terminal gets as many on each line as fit."""
+def width() -> int | None:
+    """None for a pipe."""
+    if not sys.stdout.isatty():
+        return None
     import shutil
 
-    lines, width = [label], shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    return shutil.get_terminal_size().columns
+
+
+def print_words(label: str, words: Sequence[str], indent: int = 2) -> None:
+    """A terminal gets as many on each line as fit."""
+    lines, most = [label], width() or sys.maxsize
     for number, word in enumerate(words):
-        if number and len(lines[-1]) + 1 + len(word) > width:
+        if number and len(lines[-1]) + 1 + len(word) > most:
             lines.append(" " * (indent - 1))
         lines[-1] += f" {word}"
     print(harmless("\n".join(lines)))

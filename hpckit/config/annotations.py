@@ -1,6 +1,8 @@
 """What users call their runs: names, tags and notes."""
 
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from hpckit.config.schema import Leaf, fields
 from hpckit.config.schema.yaml_reader import Node
@@ -8,6 +10,17 @@ from hpckit.errors import InputError
 
 MOST_TAGS = 50
 _LONGEST_NOTE = 10_000
+
+
+class Annotations(NamedTuple):
+    """What flags give. None leaves the job's own, and the tags add to its own."""
+
+    name: str | None = None
+    note: str | None = None
+    tags: Sequence[str] = ()
+
+
+NO_ANNOTATIONS = Annotations()
 
 
 def name(text: str) -> str:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from hpckit import feedback
 from hpckit.config import clusters, extending, layers, param_checks, params, schema, values
+from hpckit.config.annotations import Annotations
 from hpckit.config.batch_script import shown
 from hpckit.config.job import JOB_FILE, OVERRIDES, Resources
 from hpckit.config.profile import Profile
@@ -68,10 +69,11 @@ class Request:
         problems.check()
         return replace(self, args=arguments)
 
-    def with_tags(self, tags: Sequence[str]) -> Request:
-        """Beside those that it has."""
-        present = schema.find(self.merged, "tags") if tags else None
-        return self.with_layer({"tags": [*(present.value if present else ()), *tags]}) if tags else self
+    def annotated(self, given: Annotations) -> Request:
+        present = schema.find(self.merged, "tags") if given.tags else None
+        keys = given._asdict() | {"tags": [*(present.value if present else ()), *given.tags] or None}
+        keys = {name: value for name, value in keys.items() if value is not None}
+        return self.with_layer(keys) if keys else self
 
     def on_cluster(self, profile: Profile) -> Request:
         """With the job files' entries for this cluster in place of those that it has."""

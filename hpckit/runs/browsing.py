@@ -123,7 +123,9 @@ def _missing(selection: Selection, path: str, folder: RunFolder) -> HpckitError:
         )
     fixes = [f"see `hpckit ls {selection.reference}`"]
     swept = (job for job in selection.jobs if selection.point is None and record.step(job.step).sweep)
-    if job := next(swept, None):
+    if record.chdir and globs.has_wildcard(path) and not path.startswith("**"):
+        fixes.append(f"a pattern counts from the top of {record.chdir}; **/{path} searches all of it")
+    elif job := next(swept, None):
         fixes.append(f"each point has a folder of its own, as in: hpckit ls {record.id}/{record.part_name(job)}")
     elif record.chdir and _start(selection):
         fixes.append(f"a point's own folder is $HPCKIT_POINT_DIR; for {record.chdir}, name the whole run")

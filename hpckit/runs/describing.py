@@ -7,6 +7,7 @@ from typing import Any
 from hpckit import feedback
 from hpckit.backends.base import require_own
 from hpckit.config import layers, schema
+from hpckit.plan import param_paths
 from hpckit.plan.steps import Plan, Step
 from hpckit.records import ORIGIN_LABEL, Submission
 from hpckit.runs import stored_job
@@ -50,10 +51,20 @@ def describe(selection: Selection) -> dict[str, Any]:
         "code_folder": plan.code.root or None,
         **_submission(sent),
         "params": whole["params"],
-        "inputs": plan.inputs,
+        "inputs": _inputs(plan, selection),
         "steps": [_step(step, plan, values) for step in steps],
         "submissions": [{"created": each.created, **_submission(each)} for each in record.submissions if each.batches],
     }
+
+
+def _inputs(plan: Plan, selection: Selection) -> dict[str, str]:
+    """Of those that differ between points, a point has its own."""
+    if selection.step is None or selection.point is None:
+        return plan.inputs
+    own = {
+        name: plan.inputs[places[selection.point]] for name, places in plan.step(selection.step).point_inputs.items()
+    }
+    return {name: source for name, source in plan.inputs.items() if not name.startswith(f"{param_paths.FOLDER}/")} | own
 
 
 def _submission(sent: Submission) -> dict[str, Any]:
@@ -74,7 +85,7 @@ def _step(step: Step, plan: Plan, values: Mapping[str, str] | None) -> dict[str,
     """With a point's `values`, as that point had it."""
     trees = [plan.request.layers[0], plan.profile.defaults, *plan.request.layers[1:]]
     parts = [part for tree in trees for part in (tree, (tree.get("steps") or {}).get(step.name) or {})]
-    written = schema.dump(layers.stack(parts))
+    written = schema.dump(layers.stack(layers.with_script_keys(parts)))
     sweep = step.sweep if values is None else None
     swept = {name: list(dict.fromkeys(map(str, step.values_of(name)))) for name in sweep.names} if sweep else {}
     params = {name: str(value) for name, value in {**step.params, **(values or {})}.items() if name not in swept}

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from hpckit.config import metrics, params, schema
-from hpckit.records import Job, Record, Submission
+from hpckit.records import Job, JobKey, Record, Submission
 
 
 def of_jobs(record: Record, jobs: Sequence[Job]) -> list[dict[str, str]]:
@@ -16,7 +16,8 @@ def of_jobs(record: Record, jobs: Sequence[Job]) -> list[dict[str, str]]:
     def declared(number: int, step: str) -> dict[str, str]:
         return of_step(record, next(each for each in record.submissions if each.number == number), step)
 
-    return [declared(number, job.step) | job.params for job, number in zip(jobs, numbers(record, jobs), strict=True)]
+    pairs = zip(jobs, submissions(record, jobs), strict=True)
+    return [declared(sent.number, job.step) | job.params for job, sent in pairs]
 
 
 def of_step(record: Record, submission: Submission, step: str) -> dict[str, str]:
@@ -36,11 +37,25 @@ def _layers(record: Record, submission: Submission) -> list[Any]:
     return [*layers[:1], schema.dump(record.profile.defaults), *layers[1:]] if layers else []
 
 
-def numbers(record: Record, jobs: Sequence[Job]) -> list[int]:
-    """Of the submission that last had each job. A resume may have changed the params of only some."""
-    first = record.submissions[0].number
-    slots = record.array_slots() if len(record.submissions) > 1 else {}
-    return [slots[job.key].submission if job.key in slots else first for job in jobs]
+def submissions(record: Record, jobs: Sequence[Job]) -> list[Submission]:
+    """The one that last had each job. A resume may have changed the params of only some."""
+    by_number = {each.number: each for each in record.submissions}
+    slots = record.array_slots() if len(by_number) > 1 else {}
+    return [by_number[slots[job.key].submission] if job.key in slots else record.submissions[0] for job in jobs]
+
+
+def last_changes(record: Record) -> dict[JobKey, Submission]:
+    """For the jobs that a resume has given other params or arguments, the last such resume."""
+    known: dict[JobKey, object] = {}
+    changes = {}
+    for submission in record.submissions if len(record.submissions) > 1 else ():
+        for batch in submission.batches:
+            given = of_step(record, submission, batch.step), list(submission.args)
+            for key in ((batch.step, point) for _, points in batch.slots() for point in points):
+                if known.get(key, given) != given:
+                    changes[key] = submission
+                known[key] = given
+    return changes
 
 
 def filled_in(record: Record, jobs: Sequence[Job]) -> Sequence[Job]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hpckit.config import values
+from hpckit.config.annotations import NO_ANNOTATIONS, Annotations
 from hpckit.plan.steps import Plan
 from hpckit.records import Record
 from hpckit.runs import allocations, finding, planning, preparing
@@ -27,11 +28,11 @@ def order(
     args: Sequence[str],
     after: Run | str | Sequence[Run | str],
     inside: Run | str | None,
-    tags: Sequence[str] = (),
+    annotations: Annotations = NO_ANNOTATIONS,
 ) -> RunOrder:
     held = find_allocation(inside, cluster)
     asked = planning.read(job, held.profile if held and not cluster else cluster, overrides, args)
-    plan = planning.checked(allocations.entered(asked.with_tags(tags), held))
+    plan = planning.checked(allocations.entered(asked.annotated(annotations), held))
     earlier = after if isinstance(after, Iterable) and not isinstance(after, str) else [after]
     references = (run.id if isinstance(run, Run) else values.text(run, "after") for run in earlier)
     labels = {finding.SUBMITTED_IN: str(finding.working_directory() or "")}

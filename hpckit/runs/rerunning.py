@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 from hpckit import feedback, importing
 from hpckit.config import layers, schema
+from hpckit.config.annotations import Annotations
 from hpckit.config.profile import Profile
 from hpckit.config.request import Request
 from hpckit.errors import InputError
@@ -24,7 +25,7 @@ def rerun(
     overrides: Mapping[str, object],
     *,
     args: Sequence[str] | None,
-    tags: Sequence[str],
+    annotations: Annotations,
     profile: Profile | None,
     fresh_code: bool,
     yes: bool,
@@ -38,7 +39,9 @@ def rerun(
         raise InputError(f"run {record.id} is a live session, which can't move", "start a new one on that cluster")
     if profile:
         request = _on_cluster(request, record, profile, fresh_code)
-    plan = resubmitting.planned(record, request.with_arguments(args).with_tags(tags), overrides, fresh_code, allocation)
+    plan = resubmitting.planned(
+        record, request.with_arguments(args).annotated(annotations), overrides, fresh_code, allocation
+    )
     if record.chdir and isinstance(plan.code.root, str) and not fresh_code:
         raise InputError(f"run {record.id} worked in {record.chdir}, and has no frozen code", "add --fresh-code")
     labels = {key: value for key, value in record.labels.items() if key in _PORTABLE_LABELS or not is_moved}

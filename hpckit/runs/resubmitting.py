@@ -38,6 +38,8 @@ def resume(
     record = selection.record
     if key := next((key for key in overrides if key in ("tags", "note")), None):
         raise InputError(f"a resume doesn't change the run's {key}", f"use `hpckit annotate {record.id}` for that")
+    if "name" in overrides:
+        feedback.warn(f"--set name= renames only the scheduler's job; `hpckit annotate {record.id}` renames the run")
     if record.active:
         raise HpckitError(f"run {record.id} is still active", "wait for it, or cancel it first")
     if not stored_job.last_sent(record):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from hpckit.config import clusters, values
+from hpckit.config.annotations import NO_ANNOTATIONS, Annotations
 from hpckit.errors import InputError
 from hpckit.records import Job, Record
 from hpckit.runs import finding, job_ids, job_params, waiting
@@ -214,9 +215,9 @@ def rerun(
     fresh_code: bool,
     yes: bool,
     inside: Run | str | None,
-    tags: Sequence[str] = (),
+    annotations: Annotations = NO_ANNOTATIONS,
 ) -> Run:
-    """As `Run.rerun`. The `tags` add to the job's."""
+    """As `Run.rerun`."""
     from hpckit.runs import rerunning
 
     run._require_job_file()
@@ -225,7 +226,14 @@ def rerun(
     held = find_allocation(inside, profile or selection.record.profile)
     return Run(
         rerunning.rerun(
-            selection, keys, args=args, tags=tags, profile=profile, fresh_code=fresh_code, yes=yes, allocation=held
+            selection,
+            keys,
+            args=args,
+            annotations=annotations,
+            profile=profile,
+            fresh_code=fresh_code,
+            yes=yes,
+            allocation=held,
         )
     )
 

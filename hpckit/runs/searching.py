@@ -83,12 +83,9 @@ def _matches(record: Record, query: Query) -> list[Run]:
 def _with_values(record: Record, jobs: Sequence[Job], query: Query) -> Sequence[Job]:
     if not (wanted := query.wanted):
         return jobs
-    arguments = {each.number: dict(job_params.of_arguments(each.args)) for each in record.submissions}
-    found = []
-    for job, given, number in zip(
-        jobs, job_params.of_jobs(record, jobs), job_params.numbers(record, jobs), strict=True
-    ):
-        values = {_plain_name(name): value for name, value in [*given.items(), *arguments[number].items()]}
+    found, rows = [], job_params.of_jobs(record, jobs)
+    for job, given, sent in zip(jobs, rows, job_params.submissions(record, jobs), strict=True):
+        values = {_plain_name(name): value for name, value in [*given.items(), *job_params.of_arguments(sent.args)]}
         values.setdefault(_NAME, record.name)
         if all(name in values and comparable(values[name]) in choices for name, choices in wanted.items()):
             found.append(job)

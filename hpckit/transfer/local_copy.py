@@ -13,7 +13,10 @@ from hpckit.transfer.target import Target
 
 class LocalCopy:
     def __init__(self, files: Listing, tops: Iterable[str], target: Target) -> None:
-        self.files, self.existing = files, target.survey(tops)
+        existing = self.existing = target.survey(tops)
+        # The mode of what is there may be the user's own change.
+        there = {name for name, entry in files.items() if name in existing and existing[name].kind == entry.kind}
+        self.files = files | {name: files[name]._replace(mode=existing[name].mode) for name in there}
         self.destination = target.title
         self._target = target
 

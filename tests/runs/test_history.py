@@ -39,6 +39,7 @@ def test_show_has_what_the_run_was_and_what_each_part_ran_with(user):
     assert first["commit"] == git(user.project, "rev-parse", "HEAD", text=True).strip()
     (step,) = first["steps"]
     assert (step["resources"], step["environment"]) == ({"time": "5m"}, {"variables": {"A": "b"}})
+    assert "Arguments: 'x y'" in user("status", f"{run}/0").stdout
     whole = user("show", run)
     assert "with changes to a.py" in whole.stdout and "ran before that change" in whole.stderr
     assert [row["fixed_params"]["ok"] for row in json.loads(user("results", run, "--json").stdout)] == ["0", "1"]
@@ -72,6 +73,7 @@ def test_the_diff_of_the_code_is_a_patch_that_leads_from_one_runs_files_to_the_o
     assert (tmp_path / "first/tool").stat().st_mode & 0o100
     assert "edited" in user("fetch", first, "--code", "--to", tmp_path / "first", status=1).stderr
     assert (tmp_path / "first/edited").read_bytes() == b"one\r\nfour\n"
+    assert (tmp_path / "first/tool").stat().st_mode & 0o100
 
 
 def test_a_run_is_compared_with_its_job_file_also_in_a_second_checkout(user, tmp_path):
@@ -95,8 +97,8 @@ def test_purged_code_is_no_empty_diff(user, own_settings):
 
 
 def test_two_laptops_changes_add_up_and_reach_a_run_that_has_long_completed(user, tmp_path):
-    run = user.wait(user.submit("true", "--tag", "flag", "--note", "why", "--name", "one", tags=["file"]))
-    assert (run["name"], run["tags"], run["note"]) == ("one", ["file", "flag"], "why")
+    run = user.wait(user.submit("true", "--tag", "flag", "--note", "[why]", "--name", "one", tags=["file"]))
+    assert (run["name"], run["tags"], run["note"]) == ("one", ["file", "flag"], "[why]")
     other = {"XDG_STATE_HOME": str(tmp_path / "other")}
     user("status", "--cluster", "local", env=other)
     user("annotate", "one", "--name", "two", "--untag", "file")

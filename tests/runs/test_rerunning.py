@@ -36,6 +36,18 @@ def test_a_point_runs_again_as_it_was_but_for_the_flags_and_can_take_its_checkpo
     assert "/2 (sweep) didn't complete" in user("submit", user.job("true", inputs={"m": "run:sweep/2/last"})).stderr
 
 
+def test_a_point_that_worked_in_place_keeps_a_folder_of_its_own(user, tmp_path):
+    (work := tmp_path / "work").mkdir()
+    command = """cd "$HPCKIT_POINT_DIR"; echo $n >ck; echo "{\\"x\\": $n}" >metrics.json"""
+    run = user.wait(user.submit(command, chdir=str(work), sweep={"n": [5, 6]}))["id"]
+    again = rerun(user, f"{run}/1")["id"]
+    assert list(work.iterdir()) == []
+    assert json.loads(user("results", again, "--json").stdout)[0]["metrics"] == {"x": 6}
+    user("fetch", again, "--to", "out")
+    assert user("cat", again, "ck").stdout == (user.project / "out/ck").read_text() == "6\n"
+    assert user("submit", user.job("cat m", inputs={"m": f"run:{again}/ck"}), "-f").stdout == "6\n"
+
+
 def test_a_part_of_a_pipeline_comes_with_the_steps_that_it_needs(user):
     steps = {
         "make": {"command": "echo made >x"},

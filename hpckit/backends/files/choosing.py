@@ -172,7 +172,7 @@ def _with_targets(chosen: Sequence[str], contents: Contents) -> list[str]:
     opened = set()
     while pending:
         name = pending.pop()
-        chain = _follow(name, contents) if files[name].kind == LINK else [name]
+        chain = follow(name, contents) if files[name].kind == LINK else [name]
         if not chain or chain[-1] in contents.given:
             dead.append(name)
             continue
@@ -185,7 +185,7 @@ def _with_targets(chosen: Sequence[str], contents: Contents) -> list[str]:
     return found
 
 
-def _follow(link: str, contents: Contents) -> list[str]:
+def follow(link: str, contents: Contents) -> list[str]:
     """The links that this one passes through, and where it ends. Empty if that is nowhere in the listing.
 
     If it leads into a closed folder, there is only that.

@@ -11,10 +11,10 @@ from hpckit.backends.files import contents, in_place
 from hpckit.backends.files.contents import Contents
 from hpckit.backends.staging import chdir
 from hpckit.errors import HpckitError
-from hpckit.records import Job, Record
+from hpckit.records import Job, Record, Submission
 from hpckit.transfer import engine, listing
 from hpckit.transfer.engine import Options
-from hpckit.transfer.listing import FILE, Listing
+from hpckit.transfer.listing import FILE, SECOND, Listing
 from hpckit.transfer.remote import RemoteFiles
 from hpckit.transfer.sources import Sources
 from hpckit.transports import Transport
@@ -60,6 +60,11 @@ class RunFolder(AbstractContextManager["RunFolder"]):
     @abstractmethod
     def annotate(self, line: str) -> str | None:
         """Add a line, if any, to the changes of the run's name, tags and note, and give all. None: it has no folder."""
+
+    def time_of(self, submission: Submission) -> float:
+        """When it arrived, by the clock that dates the run's files."""
+        found = self.entries(f"run-dir/submissions/{submission.number}/submission.json")
+        return found[""].mtime_ns / SECOND if found else submission.created
 
     def __exit__(self, *exception: object) -> None:
         pass

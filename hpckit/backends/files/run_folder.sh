@@ -12,6 +12,7 @@ enter_run() {
 # find_place run|work PATH: sets `path`.
 find_place() {
   if [[ $1 == run ]]; then path=$run/$2; else path=$work/$2; fi
+  [[ $1 == run || -z $2 || ! -e $run/shared/$2 ]] || path=$run/shared/$2 # With `chdir`, what the run keeps itself.
   [[ -z $(note_closed "${path%/}" | tr -d '\0') && (-r $path || ! -e $path) ]] || refuse 1 "you may not read it"
 }
 
@@ -28,6 +29,7 @@ list_entries() {
     echo "folder$freed"
     cd -- "$path" && list_paths -L . -mindepth 1 -maxdepth 1 2>/dev/null # Of a loop of links, it lists the others.
     [[ $1$2 == work ]] || return 0
+    [[ $work == "$run/shared" ]] || ! cd -- "$run/shared" 2>/dev/null || list_paths . -mindepth 1 -maxdepth 1
     cd -- "$run" && pick_run_dir_files
     ((${#picked[@]} == 0)) || printf 'd 755 0 0 ./run-dir\0\0'
     [[ ! -d points ]] || list_paths ./points -prune

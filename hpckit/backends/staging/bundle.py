@@ -104,9 +104,10 @@ def _files(request: SubmitRequest) -> Iterator[tuple[str, str]]:
 def _settings(request: SubmitRequest, step: Step, script_text: str, job_count: int) -> str:
     profile, time = request.plan.profile, step.resources.time
     dialect = schedulers.dialect(profile.scheduler)
+    point = None if step.is_array else request.record.point_number(step.name, None)
     values: dict[str, str | int | list[str]] = {
         "step": step.name,
-        "point_number": "" if step.is_array else str(request.record.point_number(step.name, None)),
+        "point_number": "" if point is None else str(point),
         "own_folder": bool(step.sweep),
         "limit": time.seconds if time and (dialect.enforces_time or not step.point_time) else 0,
         "enforce_limit": bool(time) and not dialect.enforces_time and not step.point_time,

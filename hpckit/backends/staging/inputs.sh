@@ -25,7 +25,7 @@ give_input() {
   elif ! recall_code; then
     return 1
   elif [[ ! -e $source && $kind != later ]]; then
-    input_problem "$source doesn't exist on the cluster"
+    input_problem "$source doesn't exist on the cluster$(hint_at_points)"
   elif ! clear_input || ! printf '%s\0' "$name" "$source" >"$record.source"; then
     input_problem "can't write to $run"
   elif [[ $kind == later ]]; then
@@ -55,6 +55,7 @@ follow_chdir() {
   local path=${source#"$workdir"/runs/} owner folder
   owner=$workdir/runs/${path%%/*}
   [[ -s $owner/chdir && $source/ == "$owner"/shared/* ]] && IFS= read -r folder <"$owner/chdir" || return 0
+  [[ $source == "$owner"/shared || ! -e $source || -e $folder${source#"$owner"/shared} ]] || return 0 # A rerun point's own.
   source=$folder${source#"$owner"/shared}
   echo "${owner##*/}" >"$record.maker"
   [[ $kind == later || ! -d $source ]] || input_note "linked, so a job that writes there changes $source"
@@ -86,6 +87,12 @@ lacks_freed_code() {
   shared=$(readlink -f -- "$owner/shared")
   [[ $shared/ == "$present"/* ]] ||
     as_lines d <"$owner/.hpckit-freed" | cut -d $'\002' -f 2- | LC_ALL=C grep -axF -- ".${present#"$shared"}" >/dev/null
+}
+
+hint_at_points() {
+  local owner=${source#"$workdir"/runs/}
+  [[ $kind == path || ! -d $workdir/runs/${owner%%/*}/points ]] ||
+    echo "; a point's file is run:RUN/STEP/POINT/PATH, and \`hpckit status ${owner%%/*}\` lists the points"
 }
 
 has_same_source() { [[ $source == "${recorded_source:-$source}" ]]; }

@@ -166,6 +166,7 @@ read_metrics() {
   local own=shared/metrics.json record
   record=$({ cd shared && list_paths ./metrics.json; } 2>/dev/null | tr -d '\0')
   [[ -z $record ]] || ! tr '\0' '\n' 2>/dev/null <code.listing | grep -axF -- "$record" >/dev/null || own=/dev/null
+  [[ -e code.listing || -e chdir ]] || echo '==> unlisted/metrics.json <=='
   printf '%s\n' "$own" points/*/*/metrics.json | xargs head -c 1048576 /dev/null 2>/dev/null |
     grep -avxF '==> /dev/null <==' || :
 }

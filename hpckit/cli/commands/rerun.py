@@ -27,6 +27,6 @@ def run(args: Namespace) -> int:
         fresh_code=args.fresh_code,
         yes=args.yes,
         inside=args.inside,
-        tags=args.tag,
+        annotations=options.annotations_of(args),
     )
     return follow.announce(started, args)

@@ -6,10 +6,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hpckit import feedback
 from hpckit.cli import options, run_tables, terminal
 from hpckit.config import metrics
 from hpckit.config.schema import did_you_mean
 from hpckit.errors import HpckitError, InputError
+from hpckit.formatting import show_names
 from hpckit.runs import results
 from hpckit.runs.results import grouping, plotting
 from hpckit.runs.results.grouping import Row
@@ -45,6 +47,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     if args.metric and not args.plot:
         raise InputError("--metric says what --plot draws", "add --plot FILE; for where metrics lie, there is --read")
+    if args.descending and not args.sort:
+        feedback.warn("--descending does nothing without --sort")
     if args.plot:
         plotting.check(args.plot)
     selections = [selection_of(look_up(name)) for name in args.runs or [None]]
@@ -55,6 +59,11 @@ def run(args: Namespace) -> None:
             "No job has left metrics in a metrics.json, in the folder that it started in, or where `metrics` says."
             " --read GLOB looks elsewhere."
         )
+    writing = {row["step"] for row in rows if row["metrics"]}
+    if lacking := [
+        row for row in rows if row["step"] in writing and row["state"] == "completed" and not row["metrics"]
+    ]:
+        feedback.warn(f"these completed, but have no metrics:{show_names(list(map(grouping.reference, lacking)), 5)}")
     keys = [key.strip().removeprefix("params.") for given in args.group_by for key in given.split(",")]
     shown = grouping.grouped(rows, keys) if keys else rows
     own, columns, common = _group_columns(shown, keys, args.csv) if keys else _columns(rows, args.csv)
@@ -80,15 +89,22 @@ def _columns(rows: Sequence[Row], as_csv: bool) -> tuple[list[str], Columns, Col
     """The names of hpckit's own, all that make the table, and those of the params that are said once."""
     own = [name for name in ("run", "name", "step") if len({row[name] for row in rows}) > 1] + ["point", "state"]
     columns = {name: [row[name] for row in rows] for name in own}
-    given = [row["params"] | row["fixed_params"] for row in rows]
+    given = list(map(grouping.given, rows))
     varying, common = grouping.varying(rows), Columns()
-    first = {name: None for row in rows for name in row["params"]} | dict.fromkeys(varying)
+    first = {name: None for row in rows for name in row["params"]}
+    first |= dict.fromkeys(varying if not as_csv or "run" in own else ())  # One run's CSV has its others at the end.
     for name in first if as_csv or len(rows) == 1 else varying:
         _add(columns, "params", name, [each.get(name) for each in given])
     for name in {name: None for row in rows for name in row["metrics"]}:
         _add(columns, "metrics", name, [row["metrics"].get(name) for row in rows])
-    for name in (name for name in given[0] if name not in (first if as_csv or len(rows) == 1 else varying)):
+    for name in (
+        name
+        for name in {key: None for each in given for key in each}
+        if name not in (first if as_csv or len(rows) == 1 else varying)
+    ):
         _add(columns if as_csv else common, "params", name, [each.get(name) for each in given])
+    if len({row["code"] for row in rows}) > 1 and "code" not in columns:
+        own, columns["code"] = [*own, "code"], [(row["code"] or "")[:10] for row in rows]
     return own, columns, common
 
 

@@ -4,18 +4,31 @@ Words after -- replace the command's arguments.
 """
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 
 from hpckit.cli import follow, options, terminal
+from hpckit.errors import InputError
 from hpckit.records import INTERACTIVE_LABEL
 from hpckit.runs.run import look_up, selection_of
 
 EXAMPLES = ("hpckit resume --memory 64G", "hpckit resume world --from vae --fresh-code", "hpckit resume -- --epochs 20")
 TAKES_REST = True
 
+_ELSEWHERE = dict.fromkeys(("--name", "--tag", "--note"), "`hpckit annotate` changes that")
+_ELSEWHERE |= dict.fromkeys(("-c", "--cluster"), "a resume stays in the run's folder; `hpckit rerun` can move")
+
 
 def configure(parser: ArgumentParser) -> None:
     follow.add_flags(parser, new=False)
+    assert isinstance(parser, options.Parser)
+    parser.check_words = _check
     parser.add_argument("--from", dest="step", help="also run this step again, and all that need it")
+
+
+def _check(prog: str, words: Sequence[str]) -> None:
+    for flag in (word.partition("=")[0] for word in words):
+        if flag in _ELSEWHERE:
+            raise InputError(f"{prog} has no {flag}", _ELSEWHERE[flag])
 
 
 def run(args: Namespace) -> int:

@@ -41,7 +41,9 @@ def submit(job: planning.JobSource, arguments: Sequence[str], args: Namespace) -
     overrides = batch_flags.overrides(args) | options.overrides(args)
     if args.pty and (args.inside is None or args.json):
         raise InputError("--pty goes with --in, and not with --json", "`hpckit alloc` holds an allocation to run in")
-    ordered = ordering.order(job, args.cluster, overrides, arguments, args.after, args.inside, args.tag)
+    ordered = ordering.order(
+        job, args.cluster, overrides, arguments, args.after, args.inside, options.annotations_of(args)
+    )
     if args.dry_run:
         return _dry_run(ordered, args.json)
     if not args.pty:

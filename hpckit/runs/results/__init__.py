@@ -16,13 +16,17 @@ def collect(selection: Selection, patterns: Sequence[str] = ()) -> list[dict[str
     record, jobs = selection.record, selection.jobs
     found = metrics_files.read(record, jobs, patterns)
     rows, not_finite = [], []
-    for job, given in zip(job_params.filled_in(record, jobs), job_params.of_jobs(record, jobs), strict=True):
+    shown, sent = job_params.filled_in(record, jobs), job_params.submissions(record, jobs)
+    for job, given, submission in zip(shown, job_params.of_jobs(record, jobs), sent, strict=True):
         metrics = found.get(job.key, {})
         finite = json.loads(json.dumps(metrics), parse_constant=lambda _: None)  # Python writes NaN, which is not JSON.
-        not_finite += [f"{name} of {record.part_name(job)}" for name in metrics if finite.get(name) != metrics[name]]
+        not_finite += [
+            f"{name} of {record.id}/{record.part_name(job)}" for name in metrics if finite.get(name) != metrics[name]
+        ]
         fixed = {name: value for name, value in given.items() if name not in job.params}
         row = dict(step=job.step, point=job.point, state=job.state.value, params=job.params, metrics=finite)
-        rows.append(row | dict(run=record.id, name=record.name, fixed_params=fixed))
+        row |= dict(run=record.id, name=record.name, fixed_params=fixed)
+        rows.append(row | dict(args=list(submission.args), code=submission.code or None))
     if not_finite:
         feedback.warn(f"NaN or infinite, and so left empty:{show_names(not_finite, 5)}")
     return rows

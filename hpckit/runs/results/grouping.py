@@ -9,22 +9,28 @@ from hpckit.config.schema import did_you_mean
 from hpckit.errors import InputError
 from hpckit.formatting import show_names
 from hpckit.plan.steps import ONLY_STEP
+from hpckit.runs import job_params
 from hpckit.runs.searching import comparable
 from hpckit.states import State
 
 Row = Mapping[str, Any]
 
 
+def given(row: Row) -> dict[str, str]:
+    """Its params, and what its arguments look like setting."""
+    return {**row["params"], **row["fixed_params"], **dict(job_params.of_arguments(row["args"]))}
+
+
 def settings(row: Row) -> dict[str, str]:
     """What a result can be grouped by."""
-    return {**{key: row[key] for key in ("run", "name", "step")}, **row["params"], **row["fixed_params"]}
+    return {**{key: row[key] for key in ("run", "name", "step", "code")}, **given(row)}
 
 
 def varying(rows: Sequence[Row]) -> list[str]:
     """The params that aren't the same in all."""
-    given = [row["params"] | row["fixed_params"] for row in rows]
-    names = {name: None for each in given for name in each}
-    return [name for name in names if len({name in each and comparable(each[name]) for each in given}) > 1]
+    values = list(map(given, rows))
+    names = {name: None for each in values for name in each}
+    return [name for name in names if len({name in each and comparable(each[name]) for each in values}) > 1]
 
 
 def completed(rows: Sequence[Row], purpose: str) -> list[Row]:
@@ -50,7 +56,10 @@ def grouped(rows: Sequence[Row], keys: Sequence[str]) -> list[dict[str, Any]]:
         groups.setdefault(tuple(None if value is None else comparable(value) for value in values), []).append(row)
     pooled = {name: None for group in groups.values() for name in varying(group)}
     pooled |= {
-        key: None for key in ("run", "step") for group in groups.values() if len({row[key] for row in group}) > 1
+        key: None
+        for key in ("run", "step", "code")
+        for group in groups.values()
+        if len({row[key] for row in group}) > 1
     }
     if pooled:
         feedback.note(f"Each mean is over: {', '.join(pooled)}")

@@ -1,5 +1,6 @@
 """Finds and reads each job's metrics."""
 
+import math
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,47 +8,42 @@ from functools import cache
 from pathlib import Path
 
 from hpckit import backends, feedback
+from hpckit.backends.files import choosing
 from hpckit.backends.files.contents import Contents
 from hpckit.config import params
 from hpckit.formatting import show_name, show_names, show_size
-from hpckit.records import Job, JobKey, Record
+from hpckit.records import Job, JobKey, Record, Submission
 from hpckit.runs import job_params
 from hpckit.runs.results import parsing
 from hpckit.runs.results.parsing import Metrics
 from hpckit.states import State
 from hpckit.transfer import sources
-from hpckit.transfer.listing import FILE, FileEntry
+from hpckit.transfer.listing import FILE, LINK, SECOND, FileEntry
+
+_USUAL = ("./metrics.json",)
+_LATE_SECONDS = 1  # Verdicts have whole seconds.
 
 
 def read(record: Record, jobs: Sequence[Job], patterns: Sequence[str]) -> dict[JobKey, Metrics]:
     """`patterns` take the place of the job's own."""
     started = [job for job in record.jobs if job.attempt]
     declared = {step.name: patterns or job_params.metrics_of(record, step.name) for step in record.steps}
-    with_patterns = [job for job in started if declared[job.step]]
-    wanted = {
-        job.key: params.patterns(
-            declared[job.step], given | {"HPCKIT_POINT": str(record.point_number(job.step, job.point))}
-        )
-        for job, given in zip(with_patterns, job_params.of_jobs(record, with_patterns), strict=True)
-    }
-    usual = [job for job in jobs if not declared[job.step]]
-    found = _usual(record, usual, [job for job in started if not declared[job.step]]) if usual else {}
-    if named := [job for job in jobs if job.key in wanted]:
-        found |= _by_patterns(record, named, wanted)
-    return found
+    changes = job_params.last_changes(record)
+    # Else no file's time matters, and one request brings them all without a listing.
+    if not (any(declared.values()) or changes or sum(not job.params for job in started) > 1):
+        return _usual(record, jobs)
+    wanted = {}
+    for job, given in zip(started, job_params.of_jobs(record, started), strict=True):
+        point = {"HPCKIT_POINT": str(record.point_number(job.step, job.point) or 0)}
+        wanted[job.key] = params.patterns(declared[job.step] or _USUAL, given | point)
+    return _by_patterns(record, [job for job in jobs if job.attempt], wanted, changes) if started else {}
 
 
-def _usual(record: Record, jobs: Sequence[Job], started: Sequence[Job]) -> dict[JobKey, Metrics]:
-    """From metrics.json, which takes no listing of the run's files."""
+def _usual(record: Record, jobs: Sequence[Job]) -> dict[JobKey, Metrics]:
     texts = backends.connect(record.profile).read_metrics(record)
-    # Steps that aren't swept share a folder and its one file, which the last of them to run wrote last.
-    plain = [job.key for job in started if not job.params]
-    if len(plain) > 1 and "shared" in texts and any(not job.params for job in jobs):
-        feedback.warn(
-            f"{len(plain)} jobs share one metrics.json, which any may have written; it is shown with the last\n"
-            "  the points of a `sweep` each have their own"
-        )
-    folders = {job.key: _folder(job).removesuffix("/") or "shared" * (job.key in plain[-1:]) for job in jobs}
+    folders = {job.key: _folder(job).removesuffix("/") or "shared" for job in jobs if job.attempt}
+    if "unlisted" in texts and "shared" in {*texts} & {*folders.values()}:
+        _warn_of_purge(record)
     return {
         key: parsing.of_json(texts[folder], f"{record.dir}/{folder}/metrics.json")
         for key, folder in folders.items()
@@ -55,34 +51,74 @@ def _usual(record: Record, jobs: Sequence[Job], started: Sequence[Job]) -> dict[
     }
 
 
-def _by_patterns(record: Record, jobs: Sequence[Job], wanted: Mapping[JobKey, Sequence[str]]) -> dict[JobKey, Metrics]:
+def _by_patterns(
+    record: Record, jobs: Sequence[Job], wanted: Mapping[JobKey, Sequence[str]], changes: Mapping[JobKey, Submission]
+) -> dict[JobKey, Metrics]:
     patterns = list({pattern: None for each in wanted.values() for pattern in each})
     with backends.connect(record.profile).open_folder(record) as folder, tempfile.TemporaryDirectory() as scratch:
         contents = folder.contents(jobs, patterns)
-        names = _attributed(record, contents, wanted, {job.key for job in jobs})
-        if lacking := [job for job in jobs if job.state is State.COMPLETED and job.key not in names]:
-            _warn_of_lack(record, lacking, jobs, wanted)
-        files = {name: contents.files[name] for own in names.values() for name in own}
-        files = {name: entry for name, entry in files.items() if _is_small(name, entry)}
+        times = {number: folder.time_of(sent) for number, sent in {s.number: s for s in changes.values()}.items()}
+        since = {key: times[sent.number] for key, sent in changes.items()}
+        names = _attributed(record, contents, wanted, since, {job.key for job in jobs})
+        if not names and (
+            job := next((j for j in jobs if j.state is State.COMPLETED and wanted[j.key] != _USUAL), None)
+        ):
+            feedback.warn(
+                f"{_reference(record, job)} has no file of its own that matches {' or '.join(wanted[job.key])}"
+            )
+        if not (contents.knows_code or record.chdir) and any(not job.params and job.key in names for job in jobs):
+            _warn_of_purge(record)
+        files = {name: _resolved(name, contents) for own in names.values() for name in own}
+        files = {name: entry for name, entry in files.items() if _is_small(f"{record.id}: {name}", entry)}
         copies = {name: Path(scratch, str(number)) for number, name in enumerate(files)}
         if files:
             folder.download({copies[name].name: entry for name, entry in files.items()}, Path(scratch))
         copies = {name: path for name, path in copies.items() if path.exists()}
-        return {
-            job.key: _merged({name: _parsed(name, copies[name], job) for name in names[job.key] if name in copies})
-            for job in jobs
-            if job.key in names
-        }
+        found = {}
+        for job in (job for job in jobs if job.key in names):
+            own = {f"{record.id}: {name}": copies[name] for name in names[job.key] if name in copies}
+            found[job.key] = _merged({title: _parsed(title, copy, job) for title, copy in own.items()})
+        return found
 
 
 def _attributed(
-    record: Record, contents: Contents, wanted: Mapping[JobKey, Sequence[str]], asked: set[JobKey]
+    record: Record,
+    contents: Contents,
+    wanted: Mapping[JobKey, Sequence[str]],
+    since: Mapping[JobKey, float],
+    asked: set[JobKey],
 ) -> dict[JobKey, list[str]]:
-    """Each job's files, the oldest first."""
+    """Each job's files, the oldest first. `since` says when a resume last changed a job's params."""
+    found: dict[JobKey, list[str]] = defaultdict(list)
+    doubts: dict[str, list[str]] = defaultdict(list)
+    for name, jobs in _claims(record, contents, wanted).items():
+        if asked.isdisjoint(job.key for job in jobs):
+            continue
+        written = _resolved(name, contents).mtime_ns / SECOND
+        if name in contents.later:
+            doubts["something else has written these since its end, so they are left out"].append(name)
+        elif len(jobs) > 1 and jobs[-1].params:
+            doubts["any point may have written these, so they are left out; put a param into `metrics`"].append(name)
+        elif written < since.get((writers := _writers(jobs, written))[-1].key, 0):
+            doubts["these are from before a resume changed the params, so they are left out"].append(name)
+        else:
+            found[writers[-1].key].append(name)
+            if len(writers) > 1:
+                doubts["several jobs share these, and any may have written them; each is shown with the last"].append(
+                    name
+                )
+    for doubt, names in doubts.items():
+        feedback.warn(f"run {record.id}: {doubt}:{show_names(names, 5)}")
+    return {key: names for key, names in found.items() if key in asked}
+
+
+def _claims(record: Record, contents: Contents, wanted: Mapping[JobKey, Sequence[str]]) -> dict[str, list[Job]]:
+    """The jobs whose patterns match each file."""
     by_folder: dict[str, list[str]] = defaultdict(list)
     is_swept = any(step.sweep for step in record.steps)
-    for name, entry in sorted(contents.files.items(), key=lambda item: (item[1].mtime_ns, item[0])):
-        if entry.kind == FILE and name.endswith((".json", ".jsonl")) and contents.is_made(name):
+    made = (name for name in contents.files if name.endswith((".json", ".jsonl")) and contents.is_made(name))
+    for name in sorted(made, key=lambda name: (_resolved(name, contents).mtime_ns, name)):
+        if _resolved(name, contents).kind == FILE:
             own = name.split("/", 3)[-1] if is_swept and name.startswith("points/") else name
             by_folder[name.removesuffix(own)].append(own)
 
@@ -93,37 +129,32 @@ def _attributed(
     rules = cache(sources.rules)
     claims: dict[str, list[Job]] = defaultdict(list)
     for job in (job for job in record.jobs if job.key in wanted):
-        for name in matching(_folder(job), wanted[job.key]) or (matching("", wanted[job.key]) if record.chdir else ()):
+        looks_in_chdir = record.chdir and wanted[job.key] != _USUAL
+        for name in matching(_folder(job), wanted[job.key]) or (
+            matching("", wanted[job.key]) if looks_in_chdir else ()
+        ):
             claims[name].append(job)
-    found: dict[JobKey, list[str]] = defaultdict(list)
-    doubts: dict[str, list[str]] = defaultdict(list)
-    for name, jobs in claims.items():
-        if asked.isdisjoint(job.key for job in jobs):
-            continue
-        if name in contents.later:
-            doubts[f"something else has written these since run {record.id} ended, so they are left out"].append(name)
-        elif len(jobs) > 1 and jobs[-1].params:
-            doubts["any point may have written these, so they are left out; put a swept param into `metrics`"].append(
-                name
-            )
-        else:
-            found[jobs[-1].key].append(name)
-            doubts["several jobs share these, so each is shown with the last of them"] += [name] * (len(jobs) > 1)
-    for doubt, names in doubts.items():
-        if names:
-            feedback.warn(f"{doubt}:{show_names(names, 5)}")
-    return {key: names for key, names in found.items() if key in asked}
+    return claims
 
 
-def _warn_of_lack(
-    record: Record, lacking: Sequence[Job], jobs: Sequence[Job], wanted: Mapping[JobKey, Sequence[str]]
-) -> None:
-    """Steps inherit the key, and need not each write metrics."""
-    keys = {job.key for job in lacking}
-    writing = {job.step for job in jobs if job.state is State.COMPLETED and job.key not in keys}
-    if named := [job for job in lacking if job.step in writing or not writing]:
-        parts = [f"{record.id}/{record.part_name(job)}: {' or '.join(wanted[job.key])}" for job in named]
-        feedback.warn(f"these completed, but have no file of their own that matches `metrics`:{show_names(parts, 5)}")
+def _writers(jobs: Sequence[Job], written: float) -> Sequence[Job]:
+    """Of the jobs that share a file, those that ran when it was written. Those that completed come last."""
+    running = [j for j in jobs if (j.started or 0) <= written < (j.ended or math.inf) + _LATE_SECONDS]
+    return sorted(running or jobs, key=lambda job: job.state is State.COMPLETED)
+
+
+def _resolved(name: str, contents: Contents) -> FileEntry:
+    """What a link leads to, if that is in the run's folder."""
+    chain = choosing.follow(name, contents) if contents.files[name].kind == LINK else ()
+    return contents.files[chain[-1] if chain else name]
+
+
+def _warn_of_purge(record: Record) -> None:
+    feedback.warn(f"a purge has taken the list of run {record.id}'s code, so its metrics may be from a shipped file")
+
+
+def _reference(record: Record, job: Job) -> str:
+    return f"{record.id}/{record.part_name(job)}" if len(record.jobs) > 1 else record.id
 
 
 def _is_small(name: str, entry: FileEntry) -> bool:

@@ -24,6 +24,8 @@ class Marker(NamedTuple):
 def check(path: Path) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise InputError(f"--plot: {path} is no picture's name", f"end it with {', '.join(_FORMATS)}")
+    if not path.parent.is_dir():
+        raise InputError(f"--plot: there is no folder {path.parent}")
     if not find_spec("matplotlib"):
         raise missing_extra("--plot", "plot", "there is no matplotlib")
 

@@ -5,10 +5,13 @@
 # relink_copies LISTING [deletions]: the copies that the point hasn't changed give way to links, so that they take no room, pass
 # for no output, and are copied anew at its next start. With `deletions`, those that are gone stay so.
 relink_copies() (
-  local kind path start folder='' targets=() staying=() point=${1#"$run"/steps/} version is_known may_link=1
+  local kind path start folder='' targets=() staying=() point=${1#"$run"/steps/} version is_known kind_of_link=symbolic
   IFS= read -r -n 1 kind <"$1"
-  # To root nothing is read-only, so a later step's write would go through a link.
-  ((EUID)) || ! grep -sqE "\"needs(_end)?\": \[[^]]*\"${point%/*}\"" "$run/run.json" || may_link=''
+  # A later step may copy, move or pack the point's files, which a symbolic link wouldn't survive. And to root nothing is
+  # read-only, so that step's write would go through any link.
+  if is_needed_later "${point%/*}"; then
+    if ((EUID)); then kind_of_link=hard; else kind_of_link=''; fi
+  fi
   if ! cd "$run/points/${point%.copies}" 2>/dev/null; then
     :
   elif [[ $kind == c ]]; then # The copying was cut short, and the point never started.
@@ -20,14 +23,19 @@ relink_copies() (
         [[ -z ${2-} ]] || printf '%s\0' "$path" "deleted $(base_of "$path")" >>"${1%.copies}.bases"
       elif [[ -L $path && $kind == changed ]] && is_own_link "${path#./}" "$(readlink -- "$path")"; then
         : # An earlier try got this far.
+      elif [[ $kind == changed ]] && is_hard_link "$path"; then
+        staying+=("$path") # Likewise.
       # A copy that was renamed may have the size and time of the one that it replaced.
       elif [[ $kind == changed ]] || ! { [[ -L $path ]] || find_version "$path" || cmp -s -- "$path" "$run/shared/$path"; }; then
         note_base "${1%.copies}.bases" "$path"
       elif [[ -L $path ]]; then # A relative one may lead to a file that the point has written.
         if [[ $(readlink -- "$path") == /* ]]; then add_link "$path" shared || exit; else staying+=("$path"); fi
-      elif [[ -n $may_link ]] && { ((is_known)) || add_version "$path"; }; then
+      elif [[ -z $kind_of_link ]] || ! { ((is_known)) || add_version "$path"; }; then
+        staying+=("$path")
+      elif [[ $kind_of_link == symbolic ]]; then
         add_link "$path" ".hpckit-seen/$version" || exit
-      else
+      else # If there are no hard links, the copy stays.
+        ln -f -- "$run/.hpckit-seen/$version/$path" "$path" 2>/dev/null
         staying+=("$path")
       fi
     done < <(with_modes=1 compare_with "$1" . | LC_ALL=C grep -aE '^(same|changed|missing) ' | as_paths)
@@ -36,6 +44,19 @@ relink_copies() (
   fi
   rm -f "$1"
 )
+
+# is_needed_later STEP
+is_needed_later() {
+  local steps=("$run"/steps/*/)
+  ((${#steps[@]} > 1)) && grep -sqE "\"needs(_end)?\": \[[^]]*\"$1\"" "$run/run.json"
+}
+
+# is_hard_link PATH: to one of its versions.
+is_hard_link() {
+  local seen
+  for seen in "$run"/.hpckit-seen/*/; do [[ -L $1 || ! $1 -ef $seen$1 ]] || return 0; done
+  return 1
+}
 
 # find_version PATH: sets `version` to the one that this file is. If it is none, that is the next free one.
 find_version() {

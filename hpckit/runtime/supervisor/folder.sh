@@ -45,6 +45,9 @@ enter_chdir() {
   if ((own_folder)); then
     HPCKIT_POINT_DIR=$run/points/$step/$point
     mkdir -p "$HPCKIT_POINT_DIR" || return
+  elif [[ -n $point_number ]]; then # The rerun of a point.
+    HPCKIT_POINT_DIR=$run/shared
+    mkdir -p "$HPCKIT_POINT_DIR" || return
   fi
   earlier_metrics=$(metrics_stamp)
   cd -- "$chdir" || return
@@ -57,7 +60,7 @@ keep_metrics() {
   local stamp draft=$run/.hpckit-partial-metrics.$host.$$
   [[ -n ${chdir-} ]] && stamp=$(metrics_stamp) && [[ -n $stamp && $stamp != "$earlier_metrics" ]] || return 0
   earlier_metrics=$stamp
-  if ((!own_folder)); then
+  if ((!own_folder)) && [[ -z $point_number ]]; then
     [[ -n $(find -H "$chdir/metrics.json" -size +2048) ]] ||
       { mkdir -p "$run/shared" && cp -p -- "$chdir/metrics.json" "$draft" && mv -f "$draft" "$run/shared/metrics.json"; }
   elif [[ ! -e $HPCKIT_POINT_DIR/metrics.json ]]; then

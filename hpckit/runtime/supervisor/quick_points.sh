@@ -136,7 +136,9 @@ relink_alike() {
   if ((${#model_copies[@]})); then
     relink_copies "$run/steps/$step/${alike[0]}.copies" deletions && ((${#alike[@]} > 1)) || return
     originals=("${model_copies[@]/#/points/$step/${alike[0]}/}")
-    for name in "${originals[@]}"; do [[ -L $name ]] || return; done
+    for name in "${originals[@]}"; do [[ -L $name || ! -w $name ]] || return; done
+    [[ ! -e steps/$step/${alike[0]}.links ]] ||
+      printf "steps/$step/%s.links\n" "${alike[@]:1}" | xargs -n 1 ln -f -- "steps/$step/${alike[0]}.links" || return
     printf "points/$step/%s/\n" "${alike[@]:1}" | xargs -n 1 ln -Pf -- "${originals[@]}" || return
   fi
   linked=" ${alike[*]} "

@@ -80,6 +80,30 @@ def test_a_later_steps_write_into_a_points_folder_lands_there_or_fails(request, 
     assert landed or "read-only" in user("why", run["id"]).stdout
 
 
+@pytest.mark.cluster
+@pytest.mark.parametrize("points_per_job", [1, 3])
+def test_a_later_step_can_copy_move_and_pack_what_a_point_left_unchanged(slurm_user, points_per_job):
+    user = slurm_user
+    user.write("A", "shipped\n")
+    pick = """sleep 2; cd ../points/gen; stat -c %i ?/A | uniq | wc -l
+        cp -r 0 "$HPCKIT_SHARED_DIR/best"; tar -cf - 2/A | tar -xOf -; mv 1/A 1/B"""
+    steps = {
+        "gen": {
+            "command": "[ $HPCKIT_ATTEMPT = 1 ] || echo more >>A",
+            "sweep": THREE,
+            "points_per_job": points_per_job,
+        },
+        "pick": {"needs": ["gen"], "command": pick},
+    }
+    run = user.wait(user.submit(steps=steps, code={"exclude": ["job.yaml"]}))["id"]
+    assert user.log(f"{run}/pick") == "1\nshipped\n"
+    assert fetched(user, run) == {"best/A": b"shipped\n", "points/gen/1/B": b"shipped\n"}
+    user("shell", f"{run}/gen/0", "--", "sh", "-c", "echo mine >>A")
+    assert [user("cat", f"{run}/gen/{n}", "A").stdout for n in (0, 2)] == ["shipped\nmine\n", "shipped\n"]
+    user("resume", run, "--from", "gen", "--set", "steps.pick.command=true", "--follow")
+    assert user("cat", f"{run}/gen/2", "A").stdout == "shipped\nmore\n"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("points_per_job", [1, 3])
 def test_an_ended_point_shows_the_files_that_it_ran_with(user, points_per_job):

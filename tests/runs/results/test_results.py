@@ -5,6 +5,7 @@ import io
 import json
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -32,7 +33,7 @@ def test_each_point_has_its_own_metrics_even_in_a_shipped_folder(user):
     assert run["state"] == "completed"
     found, said = metrics(user, run["id"])
     assert found == [{"x": 0, "y": 0}, {"x": 1, "y": 0}, {}]
-    assert "differ in x" in said and f"{run['id']}/2: outputs" in said
+    assert "differ in x" in said and f"no metrics:\n  {run['id']}/2" in said
     assert metrics(user, f"{run['id']}/1", "--read", "outputs/a/*.json")[0] == [{"x": 1}]
 
 
@@ -67,6 +68,7 @@ def test_runs_are_compared_and_only_completed_seeds_are_averaged_and_drawn(user)
         "epochs",
         "acc",
         "$x_",
+        "CODE",
     ]
     assert table.endswith("\nParams of all: net=$\\x\n")
     done = user("results", "a", "b", "--group-by", "lr", "--sort", "acc", "--descending", "--csv")
@@ -83,6 +85,45 @@ def test_runs_are_compared_and_only_completed_seeds_are_averaged_and_drawn(user)
     assert all(f">{label}<" in (user.project / "p.svg").read_text() for label in ("$x_", "lr", "$\\x"))
     user("results", "a", "b", "--plot", "p.png", "--sort", "acc")
     assert (user.project / "p.png").read_bytes().startswith(b"\x89PNG")
+
+
+@slow
+@pytest.mark.parametrize("keys", [{}, {"sweep": {"n": [0]}}, {"metrics": "*.json"}])
+def test_metrics_outlast_a_resume_only_if_it_keeps_the_params(user, keys):
+    command = """[ "$HPCKIT_ATTEMPT" != 1 ] || echo '{"x": 1}' >metrics.json; [ $mode = b ]"""
+    run = user.wait(user.submit(command, params={"mode": "a"}, **keys))["id"]
+    user("resume", run, "--time", "5m", "--follow", status=1)
+    assert metrics(user, run)[0] == [{"x": 1}]
+    user("resume", run, "--set", "params.mode=b", "--follow")
+    found, said = metrics(user, run)
+    assert found == [{}] and "before a resume changed the params" in said
+
+
+@slow
+def test_a_shared_file_is_shown_with_the_step_that_wrote_it(user):
+    train = """echo '{"x": 1}' >best.json; ln -s best.json metrics.json; sleep 2"""
+    run = user.wait(user.submit(steps={"train": {"command": train}, "send": {"needs": ["train"], "command": "true"}}))
+    assert metrics(user, run["id"]) == ([{"x": 1}, {}], "")
+
+
+@slow
+def test_a_file_that_may_have_been_shipped_is_doubted_after_a_purge(user):
+    user.write("metrics.json", '{"x": 999}')
+    run = user.wait(user.submit("true"))
+    assert metrics(user, run["id"])[0] == [{}]
+    Path(run["dir"], "code.listing").unlink()
+    for flags in ([], ["--read", "*.json"]):
+        assert "may be from a shipped file" in metrics(user, run["id"], *flags)[1]
+
+
+@slow
+def test_arguments_and_code_tell_runs_apart(user):
+    job = user.job("""echo '{"x": 1}' >metrics.json; : "$@" """)
+    for name, lr in (("a", 1), ("b", 2)):
+        user.write("version", name)
+        user("submit", job, "--name", name, "-f", "--", "--lr", lr, "seed=0")
+    assert user("results", "a", "b").stdout.split("\n")[0].split() == ["RUN", "NAME", "STATE", "lr", "x", "CODE"]
+    assert "over: lr, run, code" in user("results", "a", "b", "--group-by", "seed").stderr
 
 
 def test_a_plot_without_its_extra_says_how_to_get_that(monkeypatch, capsys):
