@@ -44,7 +44,7 @@ class SubmitRequest:
     code: Snapshot | EarlierCode | None
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     after: Sequence[Record] = ()  # Runs that are still active, and have to complete first.
-    inputs_in_place: bool = False  # An earlier submission has put them into the run's folder.
+    kept_inputs: Collection[str] = ()  # Those that an earlier submission has put into the run's folder, and that stay.
     yes: bool = False  # Don't ask before making something that costs money.
     allocation: Record | None = None  # The run that it is to start in, in place of the queue.
     lends_terminal: bool = False  # Its one job waits for a terminal, and runs on that.

@@ -1,8 +1,9 @@
 """Follows a job file's `extends`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from hpckit.config import schema
+from hpckit.config import layers, param_checks, schema
 from hpckit.config.batch_script import shown
 from hpckit.config.job import JOB_FILE
 from hpckit.config.schema import Problems, Tree, yaml_reader
@@ -34,3 +35,15 @@ def chain(tree: Tree, problems: Problems) -> list[Tree]:
             break
         seen.append(path)
     return trees
+
+
+def check_params(files: Sequence[Tree], problems: Problems) -> None:
+    """A base's axis would beat a later file's param, which is only a default."""
+    for number, file in enumerate(files[1:], 1):
+        earlier, whole = (param_checks.parts(layers.stack(each)) for each in (files[:number], files))
+        for prefix, part in param_checks.parts(file).items():
+            axes = {(name, where) for name, key, where in param_checks.swept(earlier.get(prefix, {})) if "." in key}
+            for name, _, where in param_checks.swept(whole.get(prefix, {})):
+                if (name, where) in axes and (param := (part.get("params") or {}).get(name)):
+                    problem, fix = f"the sweep at {where} sets it", f"add `sweep: {{{name}: null}}` to fix its value"
+                    problems.add(param.where, f"{prefix}params.{name}", problem, fix)

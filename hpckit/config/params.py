@@ -130,7 +130,9 @@ def substituted(text: str, values: Mapping[str, str], escape: Callable[[str], st
 
 def patterns(templates: Iterable[str], values: Mapping[str, str]) -> tuple[str, ...]:
     """The patterns of `outputs` or `metrics` with these values in them. A value is never a wildcard."""
-    return tuple(substituted(template, values, _literal) for template in templates)
+    filled = ((template, substituted(template, values, _literal)) for template in templates)
+    # A value may be empty, or end in a slash.
+    return tuple(text if text == template else re.sub(r"/(\.?/)+", "/", text) for template, text in filled)
 
 
 def _literal(value: str) -> str:

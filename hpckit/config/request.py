@@ -120,12 +120,17 @@ class Request:
             own_params = [name for part in (flag, *own_steps.values()) for name in (part or {}).get("params") or {}]
             for section, own, known in (("steps", own_steps, list(steps)), ("params", own_params, sorted(names))):
                 for name in set(own).difference(known):
-                    fix = schema.did_you_mean(name, known, f"{section}.") or f"declare it under `{section}` first"
+                    fix = schema.did_you_mean(name, known, f"{section}.") or self._how_to_add(section)
                     problems.add(Where("--set"), f"{section}.{name}", f"{self.source} doesn't have it", fix)
         param_checks.check_variables([self.profile.defaults, *self.layers, *flags], problems)
         given = {key: value for flag in flags for key, value in layers.dotted_items(schema.dump(flag))}
         noted = None if self.flags is None else {**self.flags, **given}
         return replace(self, layers=(*self.layers, *flags), flags=noted)
+
+    def _how_to_add(self, section: str) -> str:
+        if not self.source.startswith("run "):
+            return f"declare it under `{section}` first"
+        return f"submit the job file with it{'; or give it as an argument, after --' * (section == 'params')}"
 
 
 def _as_written(name: str, text: str, tree: Tree) -> object:
@@ -150,6 +155,7 @@ def read(
     """Check a job file's document and the flags that go with it. All their errors are raised at once."""
     problems = Problems()
     files = extending.chain(schema.read(JOB_FILE, job, problems), problems)
+    extending.check_params(files, problems)
     named = next((tree["cluster"] for tree in reversed(files) if "cluster" in tree), None)
     try:
         profile = cluster if isinstance(cluster, Profile) else clusters.load(cluster or (named and named.value))

@@ -88,6 +88,8 @@ def _by_state(failure: Failure, lines: list[str], end: tuple[str, ...]) -> Findi
             return Finding(f"it ran out of memory at {memory}{each}", f"try `{change}.{key}={more}`", evidence)
         fix = f"ask for more, as in `{change}.memory=16G`"
         return Finding("it ran out of the site's default memory", fix, evidence)
+    if job.state is State.TIMEOUT and job.reason.startswith("allocation "):
+        return Finding(job.reason, f"run `{resume}`, in the queue or with --in a longer allocation", evidence)
     if job.state is State.TIMEOUT:
         ran = round(job.ended - job.started) if job.ended and job.started else 3600
         limit = resources.time or Duration(max(1, round(ran / 60)) * 60)

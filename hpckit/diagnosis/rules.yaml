@@ -118,6 +118,9 @@ log:  # The earliest line that matches wins. A `weak` rule counts only where no 
       - '\brank: line \d+: (\S+): No such file'  # The shell that each rank starts in.
     cause: the command {0} wasn't found
     fix: check its spelling, and load the module or environment that has it
+  - match: [': error: unrecognized arguments: ((?i:true|false)(?: (?i:true|false))*)$']
+    cause: the program has a flag that takes no value, and was given {0}
+    fix: 'for `action="store_true"`, put two hyphens before the param''s name, as in `--amp: true`'
   - match: [': error: unrecognized arguments: (.+)', 'arguments are not used by the HfArgumentParser: (.+)']
     cause: the program doesn't take the arguments {0}
     fix: >-

@@ -4,7 +4,7 @@ Shell text gets them as further positional parameters, and so wherever it has "$
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hpckit.config.params import NULL, SWITCH, ListText
 from hpckit.config.schema import fields
@@ -37,6 +37,8 @@ def _hydra(value: str) -> str:
         return f"[{','.join(map(_hydra, value.items))}]"
     if _HYDRA_BARE.fullmatch(value):
         return value
+    if "${" in value and "'" in value and not re.search(r'["\\]', value):  # An interpolation keeps its backslashes.
+        return f'"{value}"'
     # A backslash escapes only in front of a quote, the closing one included.
     return "'" + re.sub(r"(\\*)('|\Z)", lambda found: found[1] * 2 + (found[2] and "\\'"), value) + "'"
 
@@ -98,15 +100,35 @@ def problems(step: Step) -> Iterator[Problem]:
                 words(step, name, value)
         except InputError as error:
             yield Problem(key, error.problem, error.fix)
+        if any(re.fullmatch(_setting(step, name), word, re.DOTALL) for word in _own_words(step)):
+            yield Problem(key, "the command gives it too, so the program gets it twice", "keep one of the two", True)
+
+
+def _own_words(step: Step) -> Sequence[str]:
+    """Of the commands that get the params."""
+    if isinstance(step.command, tuple):
+        return step.command
+    commands = re.split(r"[\n;&|]", _outline(with_place(step.command))) if step.command else []
+    return [word for command in commands if _ALL in command for word in command.split()]
+
+
+def _setting(step: Step, name: str) -> str:
+    """A regular expression for a word that gives this param."""
+    bare = re.escape(name.lstrip("+-"))
+    return rf"[+~]*{bare}=.*" if step.params_as == "hydra" else rf"--{bare}(=.*)?"
+
+
+def reads_arguments(script: str) -> bool:
+    outline = _outline(script)
+    return bool(_ALL in outline or re.search(r"\b(shift|getopts)\b", outline))
 
 
 def _check_name(step: Step, name: str) -> None:
     bare = name.lstrip("+-")
     if name.startswith(SWITCH if step.params_as == "hydra" else "+"):
         raise InputError(f"{name.removesuffix(bare)} means nothing with params_as: {step.params_as}", f"call it {bare}")
-    given = rf"[+~]*{re.escape(bare)}=.*" if step.params_as == "hydra" else rf"--{re.escape(bare)}(=.*)?"
     # One of the two would be ignored, and the run's records might show that one.
-    if word := next((word for word in step.args if re.fullmatch(given, word, re.DOTALL)), None):
+    if word := next((word for word in step.args if re.fullmatch(_setting(step, name), word, re.DOTALL)), None):
         section = "sweep" if step.sweep and name in step.sweep.names else "params"
         raise InputError(f"the argument {word} gives it too", f"use --set {section}.{name}=VALUE in its place")
 
@@ -116,8 +138,7 @@ def _of_command(step: Step) -> Problem | None:
         return _of_argv(step.command)
     if step.command or not step.script:
         return _of_shell_text(_outline(step.command))
-    outline = _outline(step.script.text)
-    reads = not step.script.is_shell or _ALL in outline or re.search(r"\b(shift|getopts)\b", outline)
+    reads = not step.script.is_shell or reads_arguments(step.script.text)
     return None if reads else _refusal('it has no "$@"')._replace(key="script")
 
 

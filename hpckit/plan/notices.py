@@ -38,7 +38,12 @@ class Webhook(NamedTuple):
 
 
 def stored(plan: Plan) -> dict[str, Any]:
-    return hook._asdict() if (hook := Webhook.of(plan)) else {}
+    if not (hook := Webhook.of(plan)):
+        return {}
+    if len({frozenset(step.notify.post_when) for step in plan.steps}) > 1:
+        problem = f"tells of the whole run and not of single steps, at: {', '.join(hook.when)}"
+        feedback.warn(f"{plan.request.source}: notify.webhook: {problem}")
+    return hook._asdict()
 
 
 def checked_url(plan: Plan) -> str | None:
@@ -49,8 +54,6 @@ def checked_url(plan: Plan) -> str | None:
         raise InputError(f"{where}: the steps name different ones, and a run has one", "give it at the top of the file")
     if any(hook.variable in (*step.params, *step.environment.variables) for step in plan.steps):
         raise InputError(f"{where}: {hook.variable} is also given in the clear", "set it only on this machine")
-    if len({frozenset(each.post_when) for each in asked}) > 1:
-        feedback.warn(f"{where}: tells of the whole run and not of single steps, at: {', '.join(hook.when)}")
     try:
         return hook.url()
     except InputError as error:

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from hpckit.config import job, param_checks, params, schema
 from hpckit.config.request import Request
-from hpckit.config.schema import Problems
+from hpckit.config.schema import Problems, Value
 from hpckit.config.schema.yaml_reader import Scalar, Where
 from hpckit.config.units import MAX_POINTS
 from hpckit.errors import InputError
@@ -14,6 +15,7 @@ from hpckit.plan.steps import Problem, Step
 
 FOLDER = "swept-inputs"  # In the shared folder. It has the inputs that differ between points.
 MOST_SOURCES = 1000
+_OWN = {"outputs": (), "metrics": ("HPCKIT_POINT",)}  # What else is filled in.
 _WHOLE_SOURCE = re.compile(r"(\$\w+|\$\{[^}]+\})(?=/|$)")
 
 
@@ -36,6 +38,10 @@ def problems(written: Step) -> Iterator[Problem]:
     """Of a step whose patterns are still as they were written."""
     for key, templates in (("outputs", written.outputs), ("metrics", written.metrics)):
         for template in templates:
+            rest = params.substituted(template, dict.fromkeys([*written.param_names, *_OWN[key]], ""))
+            if unknown := re.search(r"(?<![\\$])\$\{?([A-Za-z_][\w.]*(?=\})|[A-Za-z_]\w*)", rest):
+                fix = schema.did_you_mean(unknown[1], written.param_names, "$") or "only params are filled in"
+                yield Problem(key, f"there is no param {unknown[1]}, so {template} is taken as it is", fix, True)
             for name in params.references(template, written.param_names):
                 leads = _WHOLE_SOURCE.match(template) and template.startswith(
                     ("$" + params.spelling(name), "${" + name)
@@ -64,6 +70,11 @@ def inputs(
         for step, of_points in places.items():
             own[step][name] = of_points
     return found, [replace(step, point_inputs=own[step.name]) if own[step.name] else step for step in steps]
+
+
+def input_name(place: str) -> str:
+    """What the job file calls the input that lies there."""
+    return place.split("/")[1] if place.startswith(f"{FOLDER}/") and place.count("/") == 2 else place
 
 
 def unswept_inputs(request: Request) -> dict[str, str]:
@@ -105,6 +116,9 @@ def _sources(
         raise InputError(problem, f"give {used[0]} only to steps that have a sweep, or use an input for each value")
     if "/" in name:
         raise InputError("differs between points, which may share the folder that it is in", "use a name without /")
+    if any(re.match(rf"(\.?/)?{re.escape(name)}(/|$)", each) for step in takers for each in step.outputs):
+        problem = "differs between points, and so can't be under `outputs`: those with one value share it"
+        raise InputError(problem, "write to another folder")
     places = {values: f"{FOLDER}/{name}/{_label(values)}" for values in sources}
     of_points = {step: tuple(places[values] for values in each) for step, each in by_step.items()}
     return {places[values]: source for values, source in sources.items()}, of_points
@@ -125,8 +139,23 @@ def _source(template: str, values: Mapping[str, str], request: Request) -> str:
     # The param says where it lies, and so is read as an input would be.
     folder = schema.find(request.layers[0], "code.root")
     where = Where(request.source, None, folder.value if folder and isinstance(folder.value, str) else ".")
-    start = job.source(Scalar(params.substituted(head[0], values), where))
+    text = params.substituted(head[0], values)
+    _refuse_two_meanings(text, params.references(head[0], values)[0], where.folder, request)
+    start = job.source(Scalar(text, where))
     return start + _filled(template[head.end() :], values, start)
+
+
+def _refuse_two_meanings(path: str, name: str, folder: str, request: Request) -> None:
+    """A param is text, and so can't remember that it stood in a base or a sheet in another folder."""
+    for part in param_checks.parts(request.merged).values() if path.startswith(("./", "../")) else ():
+        sweep, sheet = part.get("sweep") or {}, part.get("sweep_file")
+        givers = [(part.get("params") or {}).get(name), sweep if isinstance(sweep, Value) else sweep.get(name)]
+        files = [each.where.source for each in givers if each and each.where.line and path in repr(each.written)]
+        files += [sheet.value.path] if sheet and sheet.value.lines and name in sheet.value.columns else []
+        for file in map(Path, files):
+            if (there := (file.parent / path).resolve()).exists() and there != Path(folder, path).resolve():
+                problem = f"{path} counts from {folder}, but {file}, in which it stands, has such a file beside it"
+                raise InputError(problem, "write it from the job file's folder, or as local:/ABSOLUTE/PATH")
 
 
 def _filled(text: str, values: Mapping[str, str], source: str) -> str:

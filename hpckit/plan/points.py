@@ -25,7 +25,7 @@ def resolve(step: Step, tree: Tree) -> tuple[Step, list[Problem]]:
     kept = (name for name, value in (tree.get("params") or {}).items() if value or name in nulls)
     step = replace(step, params={name: step.params.get(name, params.NULL) for name in kept})
     step = replace(step, sweep=_with_rows(step, sweep, problems) if step.sweep_file else sweep)
-    return step, [*problems, *_of_sweep(step, tree), *_of_names(step)]
+    return step, [*problems, *_of_sweep(step, tree), *_of_names(step), *_of_nulls(step, tree)]
 
 
 def _drawn(step: Step, problems: list[Problem]) -> Sweep | None:
@@ -112,3 +112,16 @@ def _of_names(step: Step) -> Iterator[Problem]:
             yield Problem(key, f"it and {first[spelt]} would both be ${spelt}", "keep one of the two")
         if name != spelt and f"${name}" in step.text and name[0] not in "+-":
             yield Problem(key, f"a shell doesn't read ${name} as one name", f"write ${spelt}", warning=True)
+        given = step.environment.variables.get(spelt)
+        if given is not None and not params.references(given, [name]) and step.sweep and name in step.sweep.names:
+            problem = f"replaces the sweep's ${spelt} at every point"
+            yield Problem(f"environment.variables.{spelt}", problem, "keep one of the two", warning=True)
+
+
+def _of_nulls(step: Step, tree: Tree) -> Iterator[Problem]:
+    for name in (name for name, value in (tree.get("params") or {}).items() if not value):
+        if below := [
+            each for each, value in step.params.items() if each.startswith(f"{name}.") and tree["params"][each]
+        ]:
+            problem = f"`{name}: null` doesn't unset {', '.join(below)}"
+            yield Problem(f"params.{below[0]}", problem, "set each of them to null, or start from another base")

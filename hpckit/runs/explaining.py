@@ -49,17 +49,19 @@ def explain(selection: Selection) -> list[Explanation]:
     requested = _requested(plan)
     sampled = _samples(record) if any(job.state is State.RUNNING for job in jobs) else {}
     idle = {
-        job.key
+        job.key: found.fix
         for job in jobs
         if job.state is State.RUNNING
-        and running.idle_gpus(sampled.get(job.key), _run_time(job), requested.get(job.step, Resources()))
+        and (found := running.idle_gpus(sampled.get(job.key), _run_time(job), requested.get(job.step, Resources())))
     }
     wrong = [job for job in jobs if _is_wrong(job) or job.key in idle]
+    if wrong and all(job.state is State.PENDING for job in wrong):  # They may wait for those that run.
+        wrong += [job for job in jobs if job.state is State.RUNNING]
     groups: dict[object, list[Job]] = {}
     for job in wrong or sorted(jobs, key=lambda job: (job.started or 0) - (job.ended or 0)):
         # The steps that a failure kept from starting make one group.
         step = job.step if job.started or job.state.active else None
-        groups.setdefault((step, job.state, job.exit_code, job.reason), []).append(job)
+        groups.setdefault((step, job.state, job.exit_code, job.reason, idle.get(job.key)), []).append(job)
     chosen = sorted(groups.values(), key=lambda group: not group[0].started)[:_MOST_JOBS]
     return [_explain(record, plan, job, sampled.get(job.key), others) for job, *others in chosen]
 
@@ -108,10 +110,10 @@ def _explain(
     facts: list[str] = []
     if job.state is State.PENDING:
         found = rules.first(scheduler, "waiting", [job.reason], record.id) or Finding(job.reason, starts="")
-        if found.starts == "by itself":
+        if found.starts == "by itself" and not _shares_a_started_job(record, job):
             wait = _details(record, job).starts_in
             facts = [_NO_ESTIMATE if wait is None else f"it may start in {roughly(wait)}"]
-        elif found.starts:
+        elif found.starts in _STARTS:
             facts = [_STARTS[found.starts]]
         found = found._replace(evidence=tuple(filter(None, found.evidence)))
     elif job.state is State.RUNNING:
@@ -157,6 +159,13 @@ def _explain(
     if found.place and found.place not in found.cause:
         facts = [f"raised at {found.place}", *facts]
     return Explanation(part, job.state, found.cause, found.fix, found.evidence, facts, alike)
+
+
+def _shares_a_started_job(record: Record, job: Job) -> bool:
+    """The scheduler's estimate is of that job, and not of this point's turn."""
+    slots = record.array_slots()
+    own = slots.get(job.key)
+    return bool(own and own.packed and any(each.started and slots.get(each.key) == own for each in record.jobs))
 
 
 def _of_adopted(failure: failures.Failure, record: Record) -> tuple[Finding, list[str]]:

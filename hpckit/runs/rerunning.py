@@ -48,6 +48,10 @@ def rerun(
     labels[ORIGIN_LABEL] = selection.reference
     if selection.point is not None and selection.jobs[0].params:
         labels[POINT_LABEL] = f"{selection.step} {selection.point}"
+        # So that it is noticed if the point's own input has changed.
+        for name, places in stored_job.plan(record, sent).step(selection.jobs[0].step).point_inputs.items():
+            upload = labels.get(f"input {places[selection.point]}")
+            labels |= {f"input {name}": upload} if upload else {}
     with ExitStack() as stack:
         code = None if fresh_code else resubmitting.earlier_code(record, plan, sent)
         moved = _fetched(record, sent, plan, stack) if code and is_moved else None

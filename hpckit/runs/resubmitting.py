@@ -15,7 +15,7 @@ from hpckit.config.schema import Problems, yaml_reader
 from hpckit.config.schema.yaml_reader import Where
 from hpckit.errors import HpckitError, InputError
 from hpckit.importing import conversion, scripts
-from hpckit.plan import cost
+from hpckit.plan import cost, param_paths
 from hpckit.plan.steps import Plan
 from hpckit.records import Job, Record, Submission
 from hpckit.runs import allocations, finding, index, planning, preparing, stored_job, submitting
@@ -65,21 +65,34 @@ def resume(
         raise InputError("a resume can't change the run's steps or points", f"use `hpckit rerun {record.id}` for that")
     plan, secrets = preparing.prepare(plan, [plan.step(name) for name in {job.step for job in undone}])
     code = submitting.snapshot(plan) if fresh_code else earlier_code(record, plan, stored_job.latest(record))
-    new_inputs = any(key.partition(".")[0] == "inputs" for key in overrides)
-    if any("params" in key.split(".") for key in overrides):
-        before = stored_job.plan(record)
-        new_inputs |= before.inputs != plan.inputs
-        moved = [each.outputs for each in before.steps] != [each.outputs for each in plan.steps]
-        if moved and not any("outputs" in key.split(".") for key in overrides):
-            problem = "a resume can't change a param that `outputs` uses"
-            raise InputError(problem, f"use `hpckit rerun {record.id}` for that")
+    before = stored_job.plan(record) if overrides else plan
+    _check_paths(record, before, plan, overrides)
+    kept = _kept_inputs(before, plan, overrides)
     earlier = list(filter(None, map(index.get, record.submissions[0].after)))
     after = submitting.still_active(earlier, plan)
-    request = SubmitRequest(record, plan, code, secrets, after, inputs_in_place=not new_inputs, yes=yes)
+    request = SubmitRequest(record, plan, code, secrets, after, kept_inputs=kept, yes=yes)
     try:
         submitting.send(replace(request, allocation=allocation), undone)
     finally:  # An interrupted submit has left its intent there.
         selection.record = index.get(record.id) or record
+
+
+def _check_paths(record: Record, before: Plan, plan: Plan, overrides: Mapping[str, object]) -> None:
+    """The points' folders were set up for the old ones."""
+    fix = f"use `hpckit rerun {record.id}` for that"
+    pairs = list(zip(before.steps, plan.steps, strict=True))
+    if name := next((name for old, new in pairs for name in old.point_inputs.keys() ^ new.point_inputs.keys()), None):
+        raise InputError(f"inputs.{name}: a resume can't change whether it differs between points", fix)
+    names = {name for key in overrides for name in key.split(".")}
+    if "params" in names and "outputs" not in names and any(old.outputs != new.outputs for old, new in pairs):
+        raise InputError("a resume can't change a param that `outputs` uses", fix)
+
+
+def _kept_inputs(before: Plan, plan: Plan, overrides: Mapping[str, object]) -> set[str]:
+    """One that a flag names is taken as it is now, even from the same path."""
+    named = {key.partition(".")[2] for key in overrides if key.startswith("inputs.")}
+    same = (name for name, source in plan.inputs.items() if before.inputs.get(name) == source)
+    return set() if "inputs" in overrides else {name for name in same if param_paths.input_name(name) not in named}
 
 
 def planned(

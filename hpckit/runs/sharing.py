@@ -36,11 +36,15 @@ def forget(record: Record) -> None:
 
 def _advice(record: Record, names: Sequence[str]) -> str:
     from hpckit.backends.files.sharing import Patterns
+    from hpckit.plan import param_paths
 
     steps = [Patterns.of(sweep.patterns(step.outputs)) for step in record.steps if (sweep := step.sweep)]
     tops = {name.partition("/")[0] + "/" * ("/" in name) for name in names}
+    inputs = tops & {f"{param_paths.FOLDER}/"}
+    tops -= inputs
     linked = {top for top in tops if top.endswith("/") and not all(step.protect(top[:-1]) for step in steps)}
     lines = [f"to give each point its own, add to `outputs`: [{', '.join(sorted(linked))}]"] if linked else []
+    lines += ["points with the same value share an input that differs: write to another folder"] * bool(inputs)
     if tops - linked:
         lines.append("a path from $HPCKIT_SHARED_DIR or a resolved __file__ leads there; start from the working folder")
     return "".join(f"\n  {show_name(line)}" for line in lines)

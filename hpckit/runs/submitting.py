@@ -188,7 +188,7 @@ def _check_input_runs(request: SubmitRequest) -> list[Record]:
     # Even one that had ended may have been resumed from another machine.
     runs = polling.poll(request.plan.profile, _input_runs(request.plan))
     awaited = {run.id for run in request.after}
-    for run in runs if not request.inputs_in_place else ():
+    for run in runs if request.plan.inputs.keys() - request.kept_inputs else ():
         jobs = _makers(run, request.plan)
         what = f"inputs: run {run.id}{f'/{run.part_name(jobs[0])}' * (len(jobs) == 1 < len(run.jobs))} ({run.name})"
         is_active = any(job.state.active for job in jobs)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hpckit import feedback
 from hpckit.config import params
-from hpckit.plan import preparation
+from hpckit.plan import arguments, preparation
 from hpckit.plan.steps import Plan, Step
 from hpckit.transfer.code.project import Project
 from hpckit.transfer.listing import FILE
@@ -20,6 +20,8 @@ _OTHER_JOB = re.compile(rb"""^[ \t]*"?sweep"?:""", re.MULTILINE)
 
 def warn_of_sweeps(plan: Plan) -> None:
     for step in plan.steps:
+        if step.passes_params and step.param_names:
+            _warn_of_wrapper(plan, step)
         if not step.sweep:
             continue
         if step.environment.prepare:
@@ -33,6 +35,19 @@ def warn_of_sweeps(plan: Plan) -> None:
                 f"{plan.request.source}: the sweep of {step.title} sets {', '.join(names)}, but its command uses"
                 f" ${', $'.join(others)}, and no shipped file mentions the sweep's names"
                 f"\n  every point would do the same: write ${names[0]} in the command"
+            )
+
+
+def _warn_of_wrapper(plan: Plan, step: Step) -> None:
+    """A shell script in the code that is given the params, and doesn't pass them on."""
+    wrapper = re.match(r"\s*(?:(?:ba|z)?sh(?: +-\w+)* +)?([\w./-]+\.sh)(?=\s|$)[^\n;&|]*\s*$", step.text)
+    if not (wrapper and step.command and isinstance(plan.code.root, str)):
+        return
+    with suppress(OSError), Path(plan.code.root, wrapper[1]).open(errors="replace") as stream:
+        if not (arguments.reads_arguments(text := stream.read(_LARGEST_SOURCE)) or re.search(r"\$\{?[@*1]", text)):
+            feedback.warn(
+                f"{plan.request.source}: params_as: {wrapper[1]} never reads its arguments"
+                '\n  write "$@" after the program that it starts'
             )
 
 

@@ -38,6 +38,10 @@ class Dataset:
         self._version = cache.key(*sorted(versions), "")
         self.store_path = f"{self._source_key}/{self._version}/{self._name}"
 
+    def is_version_of(self, store_path: str) -> bool:
+        """Whether that upload came from the same place on this machine."""
+        return store_path.startswith(f"{self._source_key}/")
+
     def upload(self, remote: RemoteFiles, store: str) -> engine.Outcome:
         """Make sure that `store` holds it. It looks every time, since scratch file systems purge single files."""
         dead = [name for name, entry in self._files.items() if entry.kind == LINK and not Path(entry.path).exists()]

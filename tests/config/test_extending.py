@@ -78,3 +78,25 @@ def test_an_error_names_the_bases_file_and_line(base, fragment):
 )
 def test_a_flag_that_would_miss_its_param_is_refused_with_the_right_key(keys, flag, fragment):
     assert fragment in plans.refusal(f"command: x\nparams_as: hydra\n{keys}", set={flag: "0.1"})
+
+
+def test_what_a_base_would_silently_beat_or_confuse_is_refused(tmp_path):
+    def planned(text):
+        (tmp_path / "job.yaml").write_text(f"extends: lab/base.yaml\n{text}")
+        return planning.plan("job.yaml", "local", None, ())
+
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab/a.fq").touch()
+    base = "command: x\nparams_as: hydra\nsweep: {lr: [1, 2]}\nparams: {optim: {wd: 1}, fastq: ./a.fq}"
+    (tmp_path / "lab/base.yaml").write_text(base)
+    cases = {
+        "params: {lr: 5}": "sweep: {lr: null}",
+        "params: {optim: null}": "optim.wd",
+        "inputs: {r: $fastq}": "beside it",
+    }
+    for text, fragment in cases.items():
+        with pytest.raises(InputError) as refusal:
+            planned(text)
+        assert fragment in str(refusal.value)
+    assert planned("params: {lr: 5}\nsweep: {lr: null}").steps[0].params["lr"] == "5"
+    assert planned("params: {fastq: ./lab/a.fq}\ninputs: {r: $fastq}").inputs == {"r": f"local:{tmp_path}/lab/a.fq"}

@@ -72,3 +72,26 @@ def test_a_path_that_cannot_be_given_is_refused(keys, fragment):
     message = plans.refusal(f"command: x\n{keys}")
     assert message.startswith("job.yaml:2: ")
     assert fragment in message
+
+
+def test_a_value_that_is_empty_or_ends_in_a_slash_still_gives_a_pattern():
+    assert params.patterns(["o/$a/f", "$b/", "x/$c/y"], {"a": "", "b": "w/", "c": "./z"}) == ("o/f", "w/", "x/z/y")
+
+
+@pytest.mark.parametrize(
+    ("keys", "fragment"),
+    [
+        ("outputs: [ckpt/$sed/]", "did you mean $seed?"),
+        ("environment: {variables: {seed: 5}}", "replaces the sweep's $seed"),
+        ("params_as: flags", "the command gives it too"),
+    ],
+)
+def test_what_would_take_a_swept_values_place_is_warned_of(keys, fragment):
+    assert fragment in "".join(plans.plan(f"command: x --seed 1\nsweep: {{seed: 0..1}}\n{keys}").warnings)
+    assert not plans.plan("command: x\nparams: {a.b: 1}\nparams_as: hydra\nmetrics: ${a.b}/$HPCKIT_POINT.json").warnings
+
+
+def test_an_input_that_differs_cant_be_an_output():
+    assert "can't be under `outputs`" in plans.refusal(
+        "{command: x, sweep: {d: [a, b]}, inputs: {in: /$d}, outputs: in/}"
+    )

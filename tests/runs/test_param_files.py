@@ -71,3 +71,26 @@ def test_a_changed_param_changes_the_input_of_a_rerun_or_resume(user):
     user("resume", run, "--set", "params.k=2")
     user.wait(run)
     assert "two\nlocal 2" in user.log(run)
+
+
+def test_a_resume_renews_only_the_inputs_that_it_names_and_a_rerun_notices_its_points_own(user):
+    for name in ("a", "b", "extra"):
+        user.write(f"../data/{name}", f"old-{name}\n")
+    run = user.wait(
+        user.submit("cat in extra", sweep={"d": ["a", "b"]}, inputs={"in": "../data/$d", "extra": "../data/extra"})
+    )["id"]
+    for name in ("b", "extra"):
+        user.write(f"../data/{name}", "new\n")
+    again = ("resume", run, "--from", "main", "--follow", "--set")
+    assert "whether it differs between points" in user(*again, "inputs.in=../data/a", status=2).stderr
+    done = user(*again, "inputs.extra=../data/extra")
+    assert [line for line in done.stdout.splitlines() if line.startswith("[1]")] == ["[1] old-b", "[1] new"]
+    assert "differs from the input that the run keeps; --set inputs.in=" in done.stderr
+    assert ["differs from the earlier" in user("rerun", f"{run}/{n}").stderr for n in (0, 1)] == [False, True]
+
+
+def test_a_wrapper_that_drops_the_params_is_named(user):
+    for text, is_named in (("true", True), ('true "$@"', False)):
+        user.write("run.sh", text)
+        job = user.job("bash run.sh", params={"a": 1}, params_as="flags")
+        assert ("run.sh never reads its arguments" in user("submit", job, "--dry-run").stderr) == is_named

@@ -247,3 +247,12 @@ def test_one_point_as_a_plain_job_gets_what_the_point_had(style, keys):
         assert params.stored(list(map(schema.dump, one.request.layers)), "train") == one.steps[0].params
         changed = one.request.overridden({"params.z.lr": "7"}, problems := schema.Problems())
         assert (planning.checked(changed).steps[0].params["z.lr"], problems.found) == ("7", {})
+
+
+def test_hydra_resolves_an_interpolation_that_holds_quotes():
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from omegaconf import OmegaConf
+
+    job = {"command": SHOW, "params_as": "hydra", "params": {"k": "${oc.env:HPCKIT_UNSET,'a b'}"}}
+    (override,) = OverridesParser.create().parse_overrides(received(job))
+    assert OmegaConf.create({"k": override.value()}).k == "a b"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hpckit import feedback, shell
 from hpckit.backends.base import Backend, EarlierCode, SubmitRequest
 from hpckit.errors import InputError
-from hpckit.plan import urls
+from hpckit.plan import param_paths, urls
 from hpckit.records import JobKey, Record
 from hpckit.transfer import cache
 from hpckit.transfer.listing import FOLDER
@@ -45,7 +45,7 @@ def stage(request: SubmitRequest, backend: Backend) -> tuple[Record, dict[str, S
     record, linked = linking.choose(local, request, backend)
     staged |= {name: StagedInput("here", shell.quote(str(local.pop(name)))) for name in linked}
     for name, file in local.items():
-        if not (request.inputs_in_place or file.exists()):
+        if not (name in request.kept_inputs or file.exists()):
             problem = f"{request.plan.request.source}: inputs.{name}: {file} doesn't exist on this machine"
             raise InputError(problem, "nothing was queued")
     record, uploaded = _upload(local, replace(request, record=record), backend) if local else (record, {})
@@ -88,7 +88,7 @@ def commands(request: SubmitRequest, sources: Mapping[str, StagedInput]) -> Iter
         arguments = [
             cache.key(name),
             shell.quote(name),
-            str(int(not request.inputs_in_place)),
+            str(int(name not in request.kept_inputs)),
             source.kind,
             source.path,
         ]
@@ -107,16 +107,17 @@ def _upload(paths: dict[str, Path], request: SubmitRequest, backend: Backend) ->
     record, profile, staged = request.record, request.plan.profile, {}
     with RemoteFiles(backend.transport(record, bulk=True), profile.name) as remote:
         for name, path in paths.items():
-            key = f"inputs.{name}"
+            key, is_kept = f"inputs.{param_paths.input_name(name)}", name in request.kept_inputs
             data = Dataset(path, own_files(name, path, request, backend)) if path.exists() else None
             label = f"input {name}"  # Holds the last submission's number, and the place of its upload.
-            is_linked = request.inputs_in_place and label not in record.labels
+            is_linked = is_kept and label not in record.labels
             number, _, kept = record.labels.get(label, "").partition(" ")
-            if request.submission.number == 1 and data and kept not in ("", data.store_path):  # A rerun.
+            is_rerun = request.submission.number == 1 and data and data.is_version_of(kept)
+            if is_rerun and data and kept != data.store_path:
                 feedback.warn(f"{path} differs from the earlier run's input; the new run takes it as it is now")
             # Another machine's resume may have changed it.
-            kept = kept if request.inputs_in_place and number == str(request.submission.number - 1) else ""
-            if data and (not request.inputs_in_place or is_linked or data.store_path == kept):
+            kept = kept if is_kept and number == str(request.submission.number - 1) else ""
+            if data and (not is_kept or is_linked or data.store_path == kept):
                 outcome = data.upload(remote, f"{profile.workdir.rstrip('/')}/inputs")
                 if outcome.sent:
                     feedback.note(f"{key}: uploaded {show_count(len(outcome.sent))} ({show_size(outcome.size)})")
