@@ -23,7 +23,7 @@ def of_json(text: bytes, path: str) -> Metrics:
     except json.JSONDecodeError as error:
         line = min(error.lineno, error.doc.rstrip().count("\n") + 1)  # Of a file that is cut short, the last.
         problem = "it is empty" if not text.strip() else f"line {line} is not valid JSON ({error.msg})"
-        problem += "; for an object on each line, call it .jsonl" if error.msg == "Extra data" else ""
+        problem += "\n  an object on each line goes into a .jsonl file" if error.msg == "Extra data" else ""
     except UnicodeDecodeError:
         problem = "it is not UTF-8 text"
     except (ValueError, AttributeError, RecursionError):

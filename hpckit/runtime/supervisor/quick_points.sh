@@ -4,6 +4,7 @@
 # get the same, for as long as the shared folder stays as it is. Their copies are checked together, a moment later.
 
 model='' # A file that is older than the model's folder.
+model_first='' # A file that names the first of its points to have been cleared.
 model_expiry=0 model_listing=() model_copies=() model_files=() model_links=() model_folders=() model_sources=()
 model_originals=() model_paths=() ended=() litter=() ended_since=0 clearer=''
 
@@ -27,8 +28,8 @@ make_folder() {
     remarks=$model_remarks is_modelled=1
   else
     clear_ended
-    model=''
-    { echo >"$stamp"; } 2>/dev/null
+    model='' model_first=$stamp.first
+    { : >"$model_first"; echo >"$stamp"; } 2>/dev/null
     remarks=$(populate_point 2>&1) || return
     ! learn_model "$1" || model=$stamp model_expiry=$((SECONDS + 10)) model_remarks=$remarks is_modelled=1
   fi
@@ -128,18 +129,22 @@ relink_ended() {
   ((${#litter[@]} == 0)) || rm -f -- "${litter[@]}"
 }
 
-# The first point's links are made as any are, and the others get further names for those. xargs starts a process sooner
-# than this shell does. `linked` gets the points that are done.
+# The links of the model's first point are made as any are, and the others get further names for those. xargs starts a
+# process sooner than this shell does. `linked` gets the points that are done.
 relink_alike() {
-  local name originals=()
+  local name first='' others=("${alike[@]}") originals=()
   ((${#alike[@]})) || return 0
   if ((${#model_copies[@]})); then
-    relink_copies "$run/steps/$step/${alike[0]}.copies" deletions && ((${#alike[@]} > 1)) || return
-    originals=("${model_copies[@]/#/points/$step/${alike[0]}/}")
-    for name in "${originals[@]}"; do [[ -L $name || ! -w $name ]] || return; done
-    [[ ! -e steps/$step/${alike[0]}.links ]] ||
-      printf "steps/$step/%s.links\n" "${alike[@]:1}" | xargs -n 1 ln -f -- "steps/$step/${alike[0]}.links" || return
-    printf "points/$step/%s/\n" "${alike[@]:1}" | xargs -n 1 ln -Pf -- "${originals[@]}" || return
+    read -r first <"$model_first"
+    if [[ -z $first ]]; then
+      first=${alike[0]} others=("${alike[@]:1}")
+      relink_copies "$run/steps/$step/$first.copies" deletions && echo "$first" >"$model_first" && ((${#others[@]})) || return
+    fi
+    originals=("${model_copies[@]/#/points/$step/$first/}")
+    for name in "${originals[@]}"; do [[ -L $name || (-f $name && ! -w $name) ]] || return; done
+    [[ ! -e steps/$step/$first.links ]] ||
+      printf "steps/$step/%s.links\n" "${others[@]}" | xargs -n 1 ln -f -- "steps/$step/$first.links" || return
+    printf "points/$step/%s/\n" "${others[@]}" | xargs -n 1 ln -Pf -- "${originals[@]}" || return
   fi
   linked=" ${alike[*]} "
 }
