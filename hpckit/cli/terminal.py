@@ -76,7 +76,8 @@ def print_table(
 ) -> None:
     """Columns that are empty in every row are left out. `below` and `keys` are for a narrow terminal: see tables.py."""
     headers, *cells = [
-        ["" if cell is None else " ".join(harmless(str(cell)).split()) for cell in row] for row in (headers, *rows)
+        ["" if cell in (None, "") else " ".join(harmless(str(cell)).split()) for cell in row]
+        for row in (headers, *rows)
     ]
     used = [n for n in range(len(headers)) if any(row[n] for row in cells)]
     lines = [[row[n] for n in used] for row in (headers, *cells)]

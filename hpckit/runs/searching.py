@@ -33,7 +33,9 @@ class Query(NamedTuple):
         return found
 
 
-def search(query: Query, polled: Sequence[Record], profile: Profile | None, limit: int | None) -> list[Run]:
+def search(
+    query: Query, polled: Sequence[Record], profile: Profile | None, limit: int | None, *, waiting: bool
+) -> list[Run]:
     """The newest first. Of a run in which only some jobs have the wanted values, each of those comes by itself.
 
     `polled` are the runs that have just been asked about.
@@ -48,7 +50,7 @@ def search(query: Query, polled: Sequence[Record], profile: Profile | None, limi
     found = look()
     unasked = {record.id: record for record, _ in found if record.id not in latest}
     if changeable := polling.changeable(list(unasked.values()), connected=bool(profile)):
-        latest |= {record.id: record for record in polling.poll_all(changeable)}
+        latest |= {record.id: record for record in polling.poll_all(changeable, waiting=waiting)}
         found = look()
     if not found and query.where:
         _name_unknown_params(query)

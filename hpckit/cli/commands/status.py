@@ -132,7 +132,7 @@ def _states(text: str) -> list[str]:
 def _search(args: Namespace, polled: Sequence[Record], profile: Profile | None) -> list[Run]:
     from hpckit.runs import searching
 
-    runs = searching.search(args.query, polled, profile, None if args.all else _MOST_FOUND + 1)
+    runs = searching.search(args.query, polled, profile, None if args.all else _MOST_FOUND + 1, waiting=args.watch)
     args.is_stale = any(record.stale for record in polled)  # A run there may have come to match.
     if args.all or len(runs) <= _MOST_FOUND:
         return runs
