@@ -7,6 +7,7 @@ from hpckit.config import layers, param_checks, schema
 from hpckit.config.batch_script import shown
 from hpckit.config.job import JOB_FILE
 from hpckit.config.schema import Problems, Tree, yaml_reader
+from hpckit.config.schema.yaml_reader import Where
 from hpckit.errors import InputError
 
 MOST_FILES = 20
@@ -42,8 +43,19 @@ def check_params(files: Sequence[Tree], problems: Problems) -> None:
     for number, file in enumerate(files[1:], 1):
         earlier, whole = (param_checks.parts(layers.stack(each)) for each in (files[:number], files))
         for prefix, part in param_checks.parts(file).items():
-            axes = {(name, where) for name, key, where in param_checks.swept(earlier.get(prefix, {})) if "." in key}
+            axes = _always_swept(earlier.get(prefix, {}))
             for name, _, where in param_checks.swept(whole.get(prefix, {})):
                 if (name, where) in axes and (param := (part.get("params") or {}).get(name)):
-                    problem, fix = f"the sweep at {where} sets it", f"add `sweep: {{{name}: null}}` to fix its value"
+                    problem, fix = f"the sweep at {where} sets it", f"add `{axes[name, where]}` to fix its value"
                     problems.add(param.where, f"{prefix}params.{name}", problem, fix)
+
+
+def _always_swept(part: Tree) -> dict[tuple[str, Where], str]:
+    """The names that no point leaves to their default, each with what unsets it."""
+    found = {}
+    for name, key, where in param_checks.swept(part):
+        if key.startswith("sweep."):
+            found[name, where] = f"sweep: {{{name}: null}}"
+        elif all(name in point for point in (part[key].value.points if key == "sweep_file" else part[key].value)):
+            found[name, where] = f"{key}: null"
+    return found

@@ -140,17 +140,19 @@ def _source(template: str, values: Mapping[str, str], request: Request) -> str:
     folder = schema.find(request.layers[0], "code.root")
     where = Where(request.source, None, folder.value if folder and isinstance(folder.value, str) else ".")
     text = params.substituted(head[0], values)
-    _refuse_two_meanings(text, params.references(head[0], values)[0], where.folder, request)
+    _refuse_two_meanings(
+        text, params.substituted(template, values), params.references(head[0], values)[0], where.folder, request
+    )
     start = job.source(Scalar(text, where))
     return start + _filled(template[head.end() :], values, start)
 
 
-def _refuse_two_meanings(path: str, name: str, folder: str, request: Request) -> None:
+def _refuse_two_meanings(value: str, path: str, name: str, folder: str, request: Request) -> None:
     """A param is text, and so can't remember that it stood in a base or a sheet in another folder."""
     for part in param_checks.parts(request.merged).values() if path.startswith(("./", "../")) else ():
         sweep, sheet = part.get("sweep") or {}, part.get("sweep_file")
         givers = [(part.get("params") or {}).get(name), sweep if isinstance(sweep, Value) else sweep.get(name)]
-        files = [each.where.source for each in givers if each and each.where.line and path in repr(each.written)]
+        files = [each.where.source for each in givers if each and each.where.line and repr(value) in repr(each.written)]
         files += [sheet.value.path] if sheet and sheet.value.lines and name in sheet.value.columns else []
         for file in map(Path, files):
             if (there := (file.parent / path).resolve()).exists() and there != Path(folder, path).resolve():

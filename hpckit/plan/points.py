@@ -125,3 +125,7 @@ def _of_nulls(step: Step, tree: Tree) -> Iterator[Problem]:
         ]:
             problem = f"`{name}: null` doesn't unset {', '.join(below)}"
             yield Problem(f"params.{below[0]}", problem, "set each of them to null, or start from another base")
+    axes = tree["sweep"] if isinstance(tree.get("sweep"), dict) else {}
+    for name in (name for name, axis in axes.items() if not axis):
+        if below := [each for each, axis in axes.items() if axis and each.startswith(f"{name}.")]:
+            yield Problem(f"sweep.{below[0]}", f"`{name}: null` doesn't unset it", f"write `{below[0]}: null`")

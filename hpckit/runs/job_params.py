@@ -1,6 +1,7 @@
 """The params that each job of a run was given, read from its record without a plan."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -26,10 +27,20 @@ def of_step(record: Record, submission: Submission, step: str) -> dict[str, str]
 
 def metrics_of(record: Record, step: str) -> Sequence[str]:
     """The patterns under `metrics`, as of the last submission."""
-    layers = _layers(record, record.submissions[-1])
-    parts = [part for layer in layers for part in (layer, (layer.get("steps") or {}).get(step) or {})]
-    written = next((part["metrics"] for part in reversed(parts) if "metrics" in part), None) or []
+    written = _written(_layers(record, record.submissions[-1]), step, "metrics") or []
     return list(map(metrics.pattern, [written] if isinstance(written, str) else written))
+
+
+def setup(record: Record, submission: Submission, step: str) -> dict[str, object]:
+    """What decides a job's result besides its params, arguments and code, by dotted key."""
+    layers = _layers(record, submission)
+    inputs = {f"inputs.{name}": source for layer in layers for name, source in (layer.get("inputs") or {}).items()}
+    return {"command": _written(layers, step, "command"), **inputs}
+
+
+def _written(layers: Sequence[Any], step: str, key: str) -> Any:
+    parts = [part for layer in layers for part in (layer, (layer.get("steps") or {}).get(step) or {})]
+    return next((part[key] for part in reversed(parts) if key in part), None)
 
 
 def _layers(record: Record, submission: Submission) -> list[Any]:
@@ -45,12 +56,16 @@ def submissions(record: Record, jobs: Sequence[Job]) -> list[Submission]:
 
 
 def last_changes(record: Record) -> dict[JobKey, Submission]:
-    """For the jobs that a resume has given other params or arguments, the last such resume."""
+    """For the jobs that a resume has given other params, arguments, inputs or another command, the last such resume."""
     known: dict[JobKey, object] = {}
     changes = {}
     for submission in record.submissions if len(record.submissions) > 1 else ():
         for batch in submission.batches:
-            given = of_step(record, submission, batch.step), list(submission.args)
+            given = (
+                of_step(record, submission, batch.step),
+                list(submission.args),
+                setup(record, submission, batch.step),
+            )
             for key in ((batch.step, point) for _, points in batch.slots() for point in points):
                 if known.get(key, given) != given:
                     changes[key] = submission
@@ -77,11 +92,18 @@ def common(rows: Sequence[Mapping[str, str]]) -> dict[str, str]:
     return {name: value for name, value in first.items() if all(row.get(name) == value for row in rows)}
 
 
-def of_arguments(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """What the words after -- look like setting: `--lr 0.1`, `--lr=0.1` and `lr=0.1`."""
-    for word, following in zip(words, [*words[1:], "--"], strict=False):
+def of_arguments(words: Sequence[str]) -> dict[str, str]:
+    """What the words after -- look like setting: `--lr 0.1`, `--lr=0.1`, `lr=0.1` and `--layers 64 64`."""
+    found: dict[str, list[str]] = {}
+    values: list[str] = []
+    for word in words:
         name, equals, value = word.partition("=")
         if equals and name.lstrip("+-"):
-            yield name.lstrip("+-"), value
-        elif word.startswith("--") and len(word) > 2:
-            yield word[2:], "true" if following.startswith("--") else following
+            found[name.lstrip("+-")], values = [value], []
+        elif re.match(r"--?[A-Za-z]", word):
+            values = found[word.lstrip("-")] = []
+        else:
+            values.append(word)
+    return {
+        name: str(params.ListText.of(each)) if each[1:] else "".join(each or ["true"]) for name, each in found.items()
+    }

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
 from hpckit import feedback, importing
+from hpckit.backends.staging import inputs
 from hpckit.config import layers, schema
 from hpckit.config.annotations import Annotations
 from hpckit.config.profile import Profile
@@ -44,7 +45,8 @@ def rerun(
     )
     if record.chdir and isinstance(plan.code.root, str) and not fresh_code:
         raise InputError(f"run {record.id} worked in {record.chdir}, and has no frozen code", "add --fresh-code")
-    labels = {key: value for key, value in record.labels.items() if key in _PORTABLE_LABELS or not is_moved}
+    labels = inputs.labels_as_of(record.labels, sent.number)
+    labels = {key: value for key, value in labels.items() if key in _PORTABLE_LABELS or not is_moved}
     labels[ORIGIN_LABEL] = selection.reference
     if selection.point is not None and selection.jobs[0].params:
         labels[POINT_LABEL] = f"{selection.step} {selection.point}"

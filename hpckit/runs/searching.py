@@ -87,7 +87,9 @@ def _with_values(record: Record, jobs: Sequence[Job], query: Query) -> Sequence[
         return jobs
     found, rows = [], job_params.of_jobs(record, jobs)
     for job, given, sent in zip(jobs, rows, job_params.submissions(record, jobs), strict=True):
-        values = {_plain_name(name): value for name, value in [*given.items(), *job_params.of_arguments(sent.args)]}
+        values = {
+            _plain_name(name): value for name, value in [*given.items(), *job_params.of_arguments(sent.args).items()]
+        }
         values.setdefault(_NAME, record.name)
         if all(name in values and comparable(values[name]) in choices for name, choices in wanted.items()):
             found.append(job)
@@ -104,7 +106,7 @@ def _facts(record: Record) -> set[tuple[str, str]]:
 
 
 def _given(record: Record, submission: Submission) -> Iterator[tuple[str, str]]:
-    yield from job_params.of_arguments(submission.args)
+    yield from job_params.of_arguments(submission.args).items()
     for step in record.steps:
         yield from job_params.of_step(record, submission, step.name).items()
 

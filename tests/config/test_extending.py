@@ -87,13 +87,15 @@ def test_what_a_base_would_silently_beat_or_confuse_is_refused(tmp_path):
 
     (tmp_path / "lab").mkdir()
     (tmp_path / "lab/a.fq").touch()
-    base = "command: x\nparams_as: hydra\nsweep: {lr: [1, 2]}\nparams: {optim: {wd: 1}, fastq: ./a.fq}"
+    base = "command: x\nparams_as: hydra\nsweep: {lr: [1, 2], a: {b: [1]}}\n"
+    base += "params: {optim: {wd: 1}, fastq: ./a.fq, root: .}"
     (tmp_path / "lab/base.yaml").write_text(base)
     cases = {
         "params: {lr: 5}": "sweep: {lr: null}",
         "params: {optim: null}": "optim.wd",
         "inputs: {r: $fastq}": "beside it",
     }
+    cases |= {"sweep: {a: null}": "a.b: null", "inputs: {r: $root/a.fq}": "beside it"}
     for text, fragment in cases.items():
         with pytest.raises(InputError) as refusal:
             planned(text)

@@ -93,3 +93,11 @@ def test_a_run_moves_with_its_frozen_code_and_the_other_clusters_entries(user, c
     assert user("diff", first, moved["id"], "--code").stdout == ""
     taker = user.wait(user.submit("true", "-c", "local", inputs={"w": f"run:{first}/word"}))["id"]
     assert "is on local, not on test" in user("rerun", taker, "--cluster", "test", status=2).stderr
+
+
+def test_a_points_input_is_compared_with_the_one_that_it_ran_on(user):
+    user.write("../data", "old")
+    run = user.wait(user.submit("[ $n = 0 ] || grep new d", sweep={"n": [0, 1]}, inputs={"d": "../data"}))["id"]
+    user.write("../data", "new")
+    user("resume", run, "--set", "inputs.d=../data", "--follow")
+    assert ["differs from the earlier" in user("rerun", f"{run}/{n}").stderr for n in (0, 1)] == [True, False]

@@ -8,7 +8,7 @@ list_writes() (
   [[ -e $began ]] && cd "$run/shared" 2>/dev/null || exit 0
   if (($4)); then # What is newer than the points' last verdict is the work of a later step.
     for path in "$run/steps/$2"/*.state; do [[ ! $path -nt $last ]] || last=$path; done
-    [[ -z $last ]] || until=(! -newer "$last")
+    [[ -z $last ]] || until=(! -cnewer "$last") # A file that it has moved or copied may have an old mtime.
   fi
   find . -name __pycache__ -prune -o ! -type d -newer "$began" "${until[@]}" -print 2>/dev/null |
     LC_ALL=C awk -F / -v run="$1" '++seen[$2] <= 3 && ++count <= 60 { print "written", run, $0 }'

@@ -14,6 +14,10 @@ from hpckit.records import JobKey, Record
 from hpckit.transfer import cache
 from hpckit.transfer.listing import FOLDER
 
+_REPLACED = (
+    "replaced input"  # Starts a label for an upload that a resume has replaced, with the last submission that had it.
+)
+
 
 class StagedInput(NamedTuple):
     kind: str  # As `give_input` has it.
@@ -60,6 +64,16 @@ def point_of(path: str, run: Record) -> tuple[JobKey, str] | None:
         if step and int(part[2]) in step.points:
             return (step.name, int(part[2])), part[3] or ""
     return None
+
+
+def labels_as_of(labels: Mapping[str, str], submission: int) -> dict[str, str]:
+    """A run's labels, with the uploads that this submission had. A rerun compares this machine's files with those."""
+    found = {key: value for key, value in labels.items() if not key.startswith(_REPLACED)}
+    replaced = (key.removeprefix(_REPLACED).split(" ", 2)[1:] for key in labels.keys() - found.keys())
+    for last, name in sorted(((int(last), name) for last, name in replaced), reverse=True):
+        if last >= submission:
+            found[f"input {name}"] = f"{last} {labels[f'{_REPLACED} {last} {name}']}"
+    return found
 
 
 def _places(path: str, run: Record | None) -> list[str]:
@@ -112,6 +126,7 @@ def _upload(paths: dict[str, Path], request: SubmitRequest, backend: Backend) ->
             label = f"input {name}"  # Holds the last submission's number, and the place of its upload.
             is_linked = is_kept and label not in record.labels
             number, _, kept = record.labels.get(label, "").partition(" ")
+            earlier = kept
             is_rerun = request.submission.number == 1 and data and data.is_version_of(kept)
             if is_rerun and data and kept != data.store_path:
                 feedback.warn(f"{path} differs from the earlier run's input; the new run takes it as it is now")
@@ -131,4 +146,6 @@ def _upload(paths: dict[str, Path], request: SubmitRequest, backend: Backend) ->
             staged[name] = StagedInput(kind, quoted, (data.linked_version if data else "unknown") if is_linked else "")
             if kept and not is_linked:
                 record = replace(record, labels={**record.labels, label: f"{request.submission.number} {kept}"})
+            if earlier not in ("", kept) and request.submission.number > 1:
+                record = replace(record, labels={**record.labels, f"{_REPLACED} {number} {name}": earlier})
     return record, staged

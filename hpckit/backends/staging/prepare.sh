@@ -46,6 +46,9 @@ reopen() {
   for copies in "$run"/steps/*/*.copies; do
     [[ ! -e $copies ]] || relink_copies "$copies"
   done
+  for copies in "$run"/steps/*/*.links; do
+    [[ ! -e $copies ]] || note_later_changes "$copies"
+  done
   make_writable "$run" || no_room
 }
 

@@ -59,6 +59,7 @@ def run(args: Namespace) -> None:
             "No job has left metrics in a metrics.json, in the folder that it started in, or where `metrics` says."
             " --read GLOB looks elsewhere."
         )
+    results.warn_of_other_differences(selections)
     writing = {row["step"] for row in rows if row["metrics"]}
     if lacking := [
         row for row in rows if row["step"] in writing and row["state"] == "completed" and not row["metrics"]

@@ -1,7 +1,9 @@
 """Joins each job's params with the metrics that it wrote."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from hpckit import feedback
@@ -30,3 +32,22 @@ def collect(selection: Selection, patterns: Sequence[str] = ()) -> list[dict[str
     if not_finite:
         feedback.warn(f"NaN or infinite, and so left empty:{show_names(not_finite, 5)}")
     return rows
+
+
+def warn_of_other_differences(selections: Sequence[Selection]) -> None:
+    """Between jobs of one step, in what no column shows."""
+    setups: dict[str, list[dict[str, object]]] = defaultdict(list)
+    for each in selections:
+        pairs = zip(each.jobs, job_params.submissions(each.record, each.jobs), strict=True)
+        for (step, _), sent in {(job.step, sent.number): sent for job, sent in pairs}.items():
+            plain = list(takewhile(lambda word: "=" not in word and not word.startswith("-"), sent.args))
+            setups[step].append(job_params.setup(each.record, sent, step) | {"arguments": plain})
+    names = {
+        name: None
+        for own in setups.values()
+        for one in own
+        for name in one
+        if any(it.get(name) != one[name] for it in own)
+    }
+    if names:
+        feedback.warn(f"these jobs also differ in {', '.join(names)}; `hpckit diff` shows how")

@@ -18,7 +18,7 @@ Row = Mapping[str, Any]
 
 def given(row: Row) -> dict[str, str]:
     """Its params, and what its arguments look like setting."""
-    return {**row["params"], **row["fixed_params"], **dict(job_params.of_arguments(row["args"]))}
+    return {**row["params"], **row["fixed_params"], **job_params.of_arguments(row["args"])}
 
 
 def settings(row: Row) -> dict[str, str]:

@@ -88,7 +88,7 @@ def _attributed(
     since: Mapping[JobKey, float],
     asked: set[JobKey],
 ) -> dict[JobKey, list[str]]:
-    """Each job's files, the oldest first. `since` says when a resume last changed a job's params."""
+    """Each job's files, the oldest first. `since` says when a resume last changed a job."""
     found: dict[JobKey, list[str]] = defaultdict(list)
     doubts: dict[str, list[str]] = defaultdict(list)
     for name, jobs in _claims(record, contents, wanted).items():
@@ -100,7 +100,7 @@ def _attributed(
         elif len(jobs) > 1 and jobs[-1].params:
             doubts["any point may have written these, so they are left out; put a param into `metrics`"].append(name)
         elif written < since.get((writers := _writers(jobs, written))[-1].key, 0):
-            doubts["these are from before a resume changed the params, so they are left out"].append(name)
+            doubts["these are from before a resume changed the job, so they are left out"].append(name)
         else:
             found[writers[-1].key].append(name)
             if len(writers) > 1:

@@ -5,12 +5,13 @@
 # relink_copies LISTING [deletions]: the copies that the point hasn't changed give way to links, so that they take no room, pass
 # for no output, and are copied anew at its next start. With `deletions`, those that are gone stay so.
 relink_copies() (
-  local kind path start folder='' targets=() staying=() point=${1#"$run"/steps/} version is_known kind_of_link=symbolic
+  local kind path start folder='' targets=() staying=() point=${1#"$run"/steps/} version is_known is_handed_on='' large=''
   IFS= read -r -n 1 kind <"$1"
-  # A later step may copy, move or pack the point's files, which a symbolic link wouldn't survive. And to root nothing is
-  # read-only, so that step's write would go through any link.
+  # A later step may do anything to the point's files, so the small ones stay copies. A large one becomes a hard link,
+  # which can be copied, moved and packed. To root nothing is read-only, so a write would go through that.
   if is_needed_later "${point%/*}"; then
-    if ((EUID)); then kind_of_link=hard; else kind_of_link=''; fi
+    is_handed_on=1
+    ((EUID == 0)) || large=$'\n'$(as_lines <"$1" | awk -F '\002' '{ split($1, facts, " ") } facts[2] > 2 ^ 22 { print $2 }')$'\n'
   fi
   if ! cd "$run/points/${point%.copies}" 2>/dev/null; then
     :
@@ -30,9 +31,9 @@ relink_copies() (
         note_base "${1%.copies}.bases" "$path"
       elif [[ -L $path ]]; then # A relative one may lead to a file that the point has written.
         if [[ $(readlink -- "$path") == /* ]]; then add_link "$path" shared || exit; else staying+=("$path"); fi
-      elif [[ -z $kind_of_link ]] || ! { ((is_known)) || add_version "$path"; }; then
+      elif [[ -n $is_handed_on && $large != *$'\n'"$path"$'\n'* ]] || ! { ((is_known)) || add_version "$path"; }; then
         staying+=("$path")
-      elif [[ $kind_of_link == symbolic ]]; then
+      elif [[ -z $is_handed_on ]]; then
         add_link "$path" ".hpckit-seen/$version" || exit
       else # If there are no hard links, the copy stays.
         ln -f -- "$run/.hpckit-seen/$version/$path" "$path" 2>/dev/null
@@ -85,6 +86,15 @@ add_link() {
   if ((${#targets[@]})) && [[ ${target%/*} != "${targets[0]%/*}" ]]; then link_targets && targets=() || return; fi
   folder=${1%/*} targets+=("$target")
 }
+
+# note_later_changes LISTING: what a later step has made of a kept copy gives way to a new shared file, as a point's own does.
+note_later_changes() (
+  local path point=${1#"$run"/steps/}
+  cd "$run/points/${point%.links}" 2>/dev/null || exit 0
+  while IFS= read -r -d '' path; do
+    [[ -L $path ]] || note_base "${1%.links}.bases" "$path"
+  done < <(compare_with "$1" . | only changed | as_paths)
+)
 
 # drop_kept_links LISTING FOLDER: so that they are copied anew, as the shared folder has them now.
 drop_kept_links() {

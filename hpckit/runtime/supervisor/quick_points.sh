@@ -141,9 +141,7 @@ relink_alike() {
       relink_copies "$run/steps/$step/$first.copies" deletions && echo "$first" >"$model_first" && ((${#others[@]})) || return
     fi
     originals=("${model_copies[@]/#/points/$step/$first/}")
-    for name in "${originals[@]}"; do [[ -L $name || (-f $name && ! -w $name) ]] || return; done
-    [[ ! -e steps/$step/$first.links ]] ||
-      printf "steps/$step/%s.links\n" "${others[@]}" | xargs -n 1 ln -f -- "steps/$step/$first.links" || return
+    for name in "${originals[@]}"; do [[ -L $name ]] || return; done
     printf "points/$step/%s/\n" "${others[@]}" | xargs -n 1 ln -Pf -- "${originals[@]}" || return
   fi
   linked=" ${alike[*]} "

@@ -64,44 +64,46 @@ def test_a_shipped_link_leads_to_the_points_own_file_after_its_end_and_gives_way
 @pytest.mark.cluster
 @pytest.mark.parametrize("points_per_job", [1, 3])
 @pytest.mark.parametrize("who", ["user", "slurm_user"])  # The first may be root.
-def test_a_later_steps_write_into_a_points_folder_lands_there_or_fails(request, who, points_per_job):
+def test_a_later_steps_write_into_a_points_folder_lands_there_and_gives_way_to_fresh_code(request, who, points_per_job):
     user = request.getfixturevalue(who)
     user.write("A", "shipped\n")
     steps = {
         "gen": {"command": "true", "sweep": THREE, "points_per_job": points_per_job},
-        "later": {"needs": ["gen"], "command": "sleep 2; echo more >>../points/gen/1/A"},
+        "later": {"needs": ["gen"], "command": "chmod -R u+w ../points/gen/1; echo more >>../points/gen/1/A"},
     }
     run = user.wait(user.submit(steps=steps))
-    landed = run["state"] == "completed"
+    assert run["state"] == "completed"
     assert [Path(run["dir"], name, "A").read_text() for name in ("shared", "points/gen/0", "points/gen/2")] == [
         "shipped\n"
     ] * 3
-    assert fetched(user, run["id"]) == ({"points/gen/1/A": b"shipped\nmore\n"} if landed else {})
-    assert landed or "read-only" in user("why", run["id"]).stdout
+    assert fetched(user, run["id"]) == {"points/gen/1/A": b"shipped\nmore\n"}
+    user.write("A", "fresh\n")
+    again = ("--from", "gen", "--fresh-code", "--set", "steps.gen.command=cat A", "--set", "steps.later.command=true")
+    assert user("resume", run["id"], *again, "--follow").stdout.count("] fresh\n") == 3
+    assert fetched(user, run["id"])["points/gen/1/A.old1"] == b"shipped\nmore\n"
 
 
 @pytest.mark.cluster
 @pytest.mark.parametrize("points_per_job", [1, 3])
-def test_a_later_step_can_copy_move_and_pack_what_a_point_left_unchanged(slurm_user, points_per_job):
-    user = slurm_user
-    user.write("A", "shipped\n")
-    pick = """sleep 2; cd ../points/gen; stat -c %i ?/A | uniq | wc -l
-        cp -r 0 "$HPCKIT_SHARED_DIR/best"; tar -cf - 2/A | tar -xOf -; mv 1/A 1/B"""
+def test_a_later_step_can_copy_move_and_pack_a_large_file_that_points_share_but_not_write_to_it(
+    slurm_user, points_per_job
+):
+    user, size = slurm_user, 5 << 20
+    pick = """cd ../points/gen; stat -c %i ?/A | uniq | wc -l; cp -r 0 "$HPCKIT_SHARED_DIR/best"
+        tar -cf - 2/A | tar -xOf - | wc -c; mv 1/A 1/B; echo x >>2/A"""
     steps = {
-        "gen": {
-            "command": "[ $HPCKIT_ATTEMPT = 1 ] || echo more >>A",
-            "sweep": THREE,
-            "points_per_job": points_per_job,
-        },
+        "make": {"command": f"truncate -s {size} A"},
+        "gen": {"needs": ["make"], "command": "[ $HPCKIT_ATTEMPT = 1 ] || echo >>A", "sweep": THREE},
         "pick": {"needs": ["gen"], "command": pick},
     }
-    run = user.wait(user.submit(steps=steps, code={"exclude": ["job.yaml"]}))["id"]
-    assert user.log(f"{run}/pick") == "1\nshipped\n"
-    assert fetched(user, run) == {"best/A": b"shipped\n", "points/gen/1/B": b"shipped\n"}
+    run = user.wait(user.submit(steps=steps, points_per_job=points_per_job, code=False))["id"]
+    assert user.log(f"{run}/pick").startswith(f"1\n{size}\n")
+    assert "read-only" in user("why", run).stdout and "may have overwritten" not in user("status", run).stderr
+    assert fetched(user, run) == dict.fromkeys(("A", "best/A", "points/gen/1/B"), bytes(size))
     user("shell", f"{run}/gen/0", "--", "sh", "-c", "echo mine >>A")
-    assert [user("cat", f"{run}/gen/{n}", "A").stdout for n in (0, 2)] == ["shipped\nmine\n", "shipped\n"]
+    assert [len(user("cat", f"{run}/gen/{n}", "A").stdout) - size for n in (0, 2)] == [5, 0]
     user("resume", run, "--from", "gen", "--set", "steps.pick.command=true", "--follow")
-    assert user("cat", f"{run}/gen/2", "A").stdout == "shipped\nmore\n"
+    assert len(user("cat", f"{run}/gen/2", "A").stdout) == size + 1
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpckit import cli
+from hpckit.runs import job_params
 from hpckit.runs.results import parsing
 
 slow = pytest.mark.slow
@@ -96,7 +97,7 @@ def test_metrics_outlast_a_resume_only_if_it_keeps_the_params(user, keys):
     assert metrics(user, run)[0] == [{"x": 1}]
     user("resume", run, "--set", "params.mode=b", "--follow")
     found, said = metrics(user, run)
-    assert found == [{}] and "before a resume changed the params" in said
+    assert found == [{}] and "before a resume changed the job" in said
 
 
 @slow
@@ -144,3 +145,26 @@ def test_json_lines_give_each_names_last_value(lines, end):
 def test_a_line_that_is_no_object_is_named(capsys):
     assert parsing.of_json_lines(io.BytesIO(b'{"a": 1}\n[1]\n\xff\n{"a"'), "m.jsonl", is_growing=False) == {"a": 1}
     assert "m.jsonl: line 2 is no JSON object, and is left out, as are 2 more" in capsys.readouterr().err
+
+
+@slow
+def test_another_input_is_named_and_outdates_metrics(user):
+    user.write("../a", ""), user.write("../b", "")
+    command = """[ "$HPCKIT_ATTEMPT" = 2 ] || { echo '{"x": 1}' >metrics.json; exit 1; }"""
+    first, second = (user.wait(user.submit(command, inputs={"d": "../a"}))["id"] for _ in range(2))
+    assert "also differ" not in user("results", first, second).stderr
+    user("resume", second, "--set", "inputs.d=../b", "--follow")
+    assert "also differ in inputs.d" in user("results", first, second).stderr
+    assert metrics(user, second)[0] == [{}]
+
+
+def test_arguments_are_read_as_programs_do():
+    words = ["big.cfg", "--layers", "64", "32", "-b", "8", "--shift", "-1", "--amp", "+lr=1", "x", "--n=2"]
+    assert job_params.of_arguments(words) == {
+        "layers": "[64,32]",
+        "b": "8",
+        "shift": "-1",
+        "amp": "true",
+        "lr": "1",
+        "n": "2",
+    }
