@@ -47,6 +47,13 @@ def as_paths(layer: Tree) -> Tree:
     return _with_scripts(layer, lambda found: found._replace(written=found.value.path))
 
 
+def as_texts(layer: Tree) -> Tree:
+    """For showing how two jobs differ. A script may lie outside their code."""
+    return _with_scripts(
+        layer, lambda found: found._replace(written={"path": found.value.path, "text": found.value.text})
+    )
+
+
 def schedulers(request: Request) -> Iterator[str]:
     """Those whose directives the job's scripts have."""
     for found in named_scripts(request):

@@ -1,5 +1,6 @@
 """Compares a run's job and code with another run's, or with a folder's."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -9,7 +10,6 @@ from typing import Any
 from hpckit import feedback
 from hpckit.backends.base import require_own
 from hpckit.config import schema
-from hpckit.config.job import Code
 from hpckit.config.request import Request
 from hpckit.config.schema import yaml_writer
 from hpckit.errors import HpckitError, InputError
@@ -29,33 +29,38 @@ def lines(first: Selection, other: Selection | Path | None, *, job: bool, code: 
             require_own(each.record, "has neither a job file nor frozen code to compare")
     submission = stored_code.submission_of(first)
     if isinstance(other, Selection):
-        yield from _of_runs(first, submission, other, job=job, code=code)
-        return
+        return _of_runs(first, submission, other, job=job, code=code)
+    return _of_run_and_folder(first, submission, other, job=job, code=code)
+
+
+def _of_run_and_folder(
+    first: Selection, submission: Submission, named: Path | None, *, job: bool, code: bool
+) -> Iterator[bytes]:
     record, then = first.record, stored_job.plan(first.record, submission)
-    folder, plan = _folder(record, then, other), then
-    if found := _job_now(record, then, folder):
-        path, now = found
-        plan = replace(then, code=now.code, inputs=now.inputs)
-        texts = (
-            _job_text(stored_job.request_of(first, submission), record),
-            _job_text(now.request, record, folder, then),
-        )
-        yield from patch.of_texts(*texts, _title(first), f"job in {path}".encode(errors="replace")) if job else ()
-    if code and (submission.code or not job):
+    own = _own_folder(record, then)
+    folder = _folder(record, own, named)
+    path = stored_job.file_name(record)
+    path = folder / path.relative_to(own) if path and path.is_relative_to(own) else path
+    now = _job_now(record, path)
+    if job and now:
+        old = _job_text(stored_job.request_of(first, submission))
+        new = _job_text(now.request).replace(os.fsencode(f"{folder}/"), os.fsencode(f"{own}/"))
+        yield from patch.of_texts(old, new, _title(first), os.fsencode(f"job in {path}"))
+    if code and job and not submission.code:
+        feedback.note(f"Run {record.id} shipped no code, so only its job is compared.")
+    elif code:
         stored_code.require_code(record, submission)
-        root = plan.code.root if isinstance(plan.code.root, str) and found else str(folder)
-        present = submitting.snapshot(replace(plan, code=replace(plan.code or Code(), root=root)))
+        plan, root = now or then, folder / Path(str(then.code.root)).relative_to(own)
+        present = submitting.snapshot(replace(plan, code=replace(plan.code, root=str(root))))
         if present and present.id != submission.code:
             with stored_code.files(record, submission) as files:
                 yield from patch.of_files(files, present.files)
-    elif code:
-        feedback.note(f"Run {record.id} shipped no code, so only its job is compared.")
 
 
 def _of_runs(first: Selection, submission: Submission, other: Selection, *, job: bool, code: bool) -> Iterator[bytes]:
     sides = [(first, submission), (other, stored_code.submission_of(other))]
     if job:
-        old, new = (_job_text(stored_job.request_of(each, sent), each.record) for each, sent in sides)
+        old, new = (_job_text(stored_job.request_of(each, sent)) for each, sent in sides)
         yield from patch.of_texts(old, new, _title(first), _title(other))
     if lacking := [each.record.id for each, sent in sides if code and not sent.code]:
         feedback.note(f"Run {lacking[0]} shipped no code, so no code is compared.")
@@ -65,13 +70,12 @@ def _of_runs(first: Selection, submission: Submission, other: Selection, *, job:
             yield from patch.of_files(*files)
 
 
-def _folder(record: Record, then: Plan, named: Path | None) -> Path:
-    """The one that stands for the run's code folder now."""
+def _folder(record: Record, own: Path, named: Path | None) -> Path:
+    """The one that stands for the run's `own` now."""
     if named:
         if not named.is_dir():
             raise InputError(f"there is no folder {named}")
         return named.resolve()
-    own = _own_folder(record, then)
     fix = f"`hpckit diff {record.id} .` compares with this folder"
     if not own.is_dir():
         raise InputError(f"run {record.id} came from {own}, which this machine lacks", fix)
@@ -81,33 +85,30 @@ def _folder(record: Record, then: Plan, named: Path | None) -> Path:
 
 
 def _own_folder(record: Record, then: Plan) -> Path:
-    return Path(then.code.root if isinstance(then.code.root, str) else finding.job_folder(record))
+    """Its code's, or its job file's if the code lay within that."""
+    folder = Path(finding.job_folder(record))
+    root = Path(then.code.root) if isinstance(then.code.root, str) else folder
+    return folder if root.is_relative_to(folder) else root
 
 
-def _job_now(record: Record, then: Plan, folder: Path) -> tuple[Path, Plan] | None:
+def _job_now(record: Record, path: Path | None) -> Plan | None:
     """What submitting the run's job file would give now, with no flags."""
-    own, path = _own_folder(record, then), stored_job.file_name(record)
-    if path and path.is_relative_to(own):
-        path = folder / path.relative_to(own)
     if not (path and path.is_file()):
         feedback.note(f"The job isn't compared, since {f'{path} is gone' if path else 'it came from no file'}.")
         return None
     try:
         with feedback.Context(feedback.Muted()):
-            return path, stored_job.unchecked(planning.read(path, record.profile, None))
+            return stored_job.unchecked(planning.read(path, record.profile, None))
     except HpckitError as error:
         feedback.warn(f"the job isn't compared, since its file has errors:\n{error}")
         return None
 
 
-def _job_text(request: Request, record: Record, folder: Path | None = None, then: Plan | None = None) -> bytes:
-    """With a `folder`, paths in it read as those in the one that the run came from."""
-    keys = schema.dump(scripts.as_paths(request.merged))
+def _job_text(request: Request) -> bytes:
+    keys = schema.dump(scripts.as_texts(request.merged))
     keys = {name: value for name, value in keys.items() if name not in ("tags", "note")}
     keys["code"] = {name: value for name, value in (keys.get("code") or {}).items() if name != "root"}
     text = yaml_writer.dump(_sorted(keys | {"cluster": request.profile.name, "arguments": list(request.args) or None}))
-    if folder and then:
-        text = text.replace(f"{folder}/", f"{_own_folder(record, then)}/")
     return text.encode(errors="backslashreplace")
 
 

@@ -86,6 +86,23 @@ def test_a_run_is_compared_with_its_job_file_also_in_a_second_checkout(user, tmp
     assert "diff --git" not in text
 
 
+def test_a_second_checkouts_code_counts_also_below_its_job_file(user, tmp_path):
+    user.write("src/a.py", "one\n")
+    run = user.wait(user.submit("true", code="src"))["id"]
+    shutil.copytree(user.project, tmp_path / "other")
+    (tmp_path / "other/src/a.py").write_text("two\n")
+    assert user("diff", run).stdout == ""
+    assert user("diff", run, tmp_path / "other").stdout.endswith("+++ b/a.py\n@@ -1 +1 @@\n-one\n+two\n")
+
+
+def test_a_script_that_isnt_shipped_is_compared_too(user):
+    user.write("a.sh", "#!/bin/bash\necho one\n")
+    run = user.wait(user.submit(script="a.sh", code=False))["id"]
+    assert user("diff", run).stdout == ""
+    user.write("a.sh", "#!/bin/bash\necho two\n")
+    assert "-    echo one\n+    echo two\n" in user("diff", run).stdout
+
+
 def test_purged_code_is_no_empty_diff(user, own_settings):
     run = user.wait(user.submit("true"))
     for archive in own_settings.rglob("*.tar.gz"):

@@ -54,17 +54,8 @@ def run(args: Namespace) -> None:
     selections = [selection_of(look_up(name)) for name in args.runs or [None]]
     collected = (row for each in selections for row in results.collect(each.refresh(), args.read))
     rows: Sequence[Row] = list({(row["run"], row["step"], row["point"]): row for row in collected}.values())
-    if not any(row["metrics"] for row in rows):
-        terminal.say(
-            "No job has left metrics in a metrics.json, in the folder that it started in, or where `metrics` says."
-            " --read GLOB looks elsewhere."
-        )
     results.warn_of_other_differences(selections)
-    writing = {row["step"] for row in rows if row["metrics"]}
-    if lacking := [
-        row for row in rows if row["step"] in writing and row["state"] == "completed" and not row["metrics"]
-    ]:
-        feedback.warn(f"these completed, but have no metrics:{show_names(list(map(grouping.reference, lacking)), 5)}")
+    _tell_of_missing_metrics(rows)
     keys = [key.strip().removeprefix("params.") for given in args.group_by for key in given.split(",")]
     shown = grouping.grouped(rows, keys) if keys else rows
     own, columns, common = _group_columns(shown, keys, args.csv) if keys else _columns(rows, args.csv)
@@ -86,23 +77,31 @@ def run(args: Namespace) -> None:
             terminal.print_words("\nParams of all:", run_tables.assignments({k: v[0] for k, v in common.items()}))
 
 
+def _tell_of_missing_metrics(rows: Sequence[Row]) -> None:
+    if not (writing := {row["step"] for row in rows if row["metrics"]}):
+        terminal.say(
+            "No job has left metrics in a metrics.json, in the folder that it started in, or where `metrics` says."
+            " --read GLOB looks elsewhere."
+        )
+    lacking = (row for row in rows if row["step"] in writing and row["state"] == "completed" and not row["metrics"])
+    if names := list(map(grouping.reference, lacking)):
+        feedback.warn(f"these completed, but have no metrics:{show_names(names, 5)}")
+
+
 def _columns(rows: Sequence[Row], as_csv: bool) -> tuple[list[str], Columns, Columns]:
     """The names of hpckit's own, all that make the table, and those of the params that are said once."""
     own = [name for name in ("run", "name", "step") if len({row[name] for row in rows}) > 1] + ["point", "state"]
     columns = {name: [row[name] for row in rows] for name in own}
     given = list(map(grouping.given, rows))
-    varying, common = grouping.varying(rows), Columns()
-    first = {name: None for row in rows for name in row["params"]}
-    first |= dict.fromkeys(varying if not as_csv or "run" in own else ())  # One run's CSV has its others at the end.
-    for name in first if as_csv or len(rows) == 1 else varying:
+    early, common = grouping.varying(rows), Columns()
+    if as_csv or len(rows) == 1:  # One run's CSV has its other params at the end.
+        early = list(dict.fromkeys([*(name for row in rows for name in row["params"]), *early * ("run" in own)]))
+    late = [name for name in {name: None for each in given for name in each} if name not in early]
+    for name in early:
         _add(columns, "params", name, [each.get(name) for each in given])
     for name in {name: None for row in rows for name in row["metrics"]}:
         _add(columns, "metrics", name, [row["metrics"].get(name) for row in rows])
-    for name in (
-        name
-        for name in {key: None for each in given for key in each}
-        if name not in (first if as_csv or len(rows) == 1 else varying)
-    ):
+    for name in late:
         _add(columns if as_csv else common, "params", name, [each.get(name) for each in given])
     if len({row["code"] for row in rows}) > 1 and "code" not in columns:
         own, columns["code"] = [*own, "code"], [(row["code"] or "")[:10] for row in rows]
