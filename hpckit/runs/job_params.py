@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from hpckit.config import metrics, params, schema
@@ -12,13 +11,10 @@ from hpckit.records import Job, JobKey, Record, Submission
 
 def of_jobs(record: Record, jobs: Sequence[Job]) -> list[dict[str, str]]:
     """The declared and the swept ones together."""
-
-    @cache
-    def declared(number: int, step: str) -> dict[str, str]:
-        return of_step(record, next(each for each in record.submissions if each.number == number), step)
-
-    pairs = zip(jobs, submissions(record, jobs), strict=True)
-    return [declared(sent.number, job.step) | job.params for job, sent in pairs]
+    pairs = list(zip(jobs, submissions(record, jobs), strict=True))
+    distinct = {(sent.number, job.step): sent for job, sent in pairs}
+    declared = {(number, step): of_step(record, sent, step) for (number, step), sent in distinct.items()}
+    return [declared[sent.number, job.step] | job.params for job, sent in pairs]
 
 
 def of_step(record: Record, submission: Submission, step: str) -> dict[str, str]:

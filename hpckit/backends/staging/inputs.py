@@ -14,9 +14,8 @@ from hpckit.records import JobKey, Record
 from hpckit.transfer import cache
 from hpckit.transfer.listing import FOLDER
 
-_REPLACED = (
-    "replaced input"  # Starts a label for an upload that a resume has replaced, with the last submission that had it.
-)
+# Starts a label for an upload that a resume has replaced, with the last submission that had it.
+_REPLACED = "replaced input"
 
 
 class StagedInput(NamedTuple):
@@ -125,13 +124,12 @@ def _upload(paths: dict[str, Path], request: SubmitRequest, backend: Backend) ->
             data = Dataset(path, own_files(name, path, request, backend)) if path.exists() else None
             label = f"input {name}"  # Holds the last submission's number, and the place of its upload.
             is_linked = is_kept and label not in record.labels
-            number, _, kept = record.labels.get(label, "").partition(" ")
-            earlier = kept
-            is_rerun = request.submission.number == 1 and data and data.is_version_of(kept)
-            if is_rerun and data and kept != data.store_path:
+            number, _, earlier = record.labels.get(label, "").partition(" ")
+            is_first = request.submission.number == 1  # Then only a rerun has an earlier upload.
+            if is_first and data and data.is_version_of(earlier) and earlier != data.store_path:
                 feedback.warn(f"{path} differs from the earlier run's input; the new run takes it as it is now")
             # Another machine's resume may have changed it.
-            kept = kept if is_kept and number == str(request.submission.number - 1) else ""
+            kept = earlier if is_kept and number == str(request.submission.number - 1) else ""
             if data and (not is_kept or is_linked or data.store_path == kept):
                 outcome = data.upload(remote, f"{profile.workdir.rstrip('/')}/inputs")
                 if outcome.sent:
@@ -146,6 +144,6 @@ def _upload(paths: dict[str, Path], request: SubmitRequest, backend: Backend) ->
             staged[name] = StagedInput(kind, quoted, (data.linked_version if data else "unknown") if is_linked else "")
             if kept and not is_linked:
                 record = replace(record, labels={**record.labels, label: f"{request.submission.number} {kept}"})
-            if earlier not in ("", kept) and request.submission.number > 1:
+            if earlier not in ("", kept) and not is_first:
                 record = replace(record, labels={**record.labels, f"{_REPLACED} {number} {name}": earlier})
     return record, staged
