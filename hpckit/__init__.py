@@ -11,18 +11,20 @@ from importlib import import_module
 TYPE_CHECKING = False  # Importing `typing` would slow down `hpckit --help`.
 if TYPE_CHECKING:
     from hpckit.api import get, status, submit
-    from hpckit.errors import HpckitError, InputError, UnreachableError
+    from hpckit.errors import CallError, HpckitError, InputError, UnreachableError
+    from hpckit.executor import Executor
     from hpckit.records import Job
     from hpckit.runs.planning import render
     from hpckit.runs.run import Run
     from hpckit.states import State
 
 __version__ = "0.1.0"
-__all__ = ["HpckitError", "InputError", "Job", "Run", "State", "UnreachableError", "get", "render", "status", "submit"]
+__all__ = ["CallError", "Executor", "HpckitError", "InputError", "Job", "Run", "State", "UnreachableError", "get", "render", "status", "submit"]
 
 _HOMES = {
     "api": ("get", "status", "submit"),
-    "errors": ("HpckitError", "InputError", "UnreachableError"),
+    "errors": ("CallError", "HpckitError", "InputError", "UnreachableError"),
+    "executor": ("Executor",),
     "records": ("Job",),
     "runs.planning": ("render",),
     "runs.run": ("Run",),

@@ -1,5 +1,9 @@
 """The errors that users see. Each says what went wrong and, where it can, what to do next."""
 
+TYPE_CHECKING = False  # Importing `typing` would slow down `hpckit --help`.
+if TYPE_CHECKING:
+    from typing import Any
+
 
 class HpckitError(Exception):
     """Something failed in a way that the user can act on."""
@@ -33,6 +37,12 @@ class NoConnectionError(UnreachableError):
 
 class UnsavedError(HpckitError):
     """A VM that was asked to go hasn't uploaded all its files. A command's other VMs can still go."""
+
+
+class CallError(HpckitError):
+    """A function call has ended with neither a result nor an exception that can be rebuilt here."""
+
+    why: "Any" = None  # If its job has died: the explanation, as from `Run.why`.
 
 
 def missing_extra(user: str, extra: str, evidence: str) -> HpckitError:

@@ -2,8 +2,8 @@
 
 import re
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 
 Advance = Callable[[int], None]
@@ -59,6 +59,7 @@ class Context(ExitStack):
 
 SCRIPT_CONTEXT = Context(Listener())
 current = ContextVar("context", default=SCRIPT_CONTEXT)
+_given: ContextVar[set[str] | None] = ContextVar("given", default=None)
 
 
 def note(text: str) -> None:
@@ -66,7 +67,21 @@ def note(text: str) -> None:
 
 
 def warn(text: str) -> None:
+    if (given := _given.get()) is not None:
+        if text in given:
+            return
+        given.add(text)
     current.get().listener.warn(text)
+
+
+@contextmanager
+def once(given: set[str]) -> Iterator[None]:
+    """For work that repeats: no warning among the `given` ones is given again, and new ones join them."""
+    token = _given.set(given)
+    try:
+        yield
+    finally:
+        _given.reset(token)
 
 
 def confirm(question: str) -> bool:

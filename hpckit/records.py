@@ -31,6 +31,7 @@ VISIT_LABEL = "visits"  # Marks a shell in the folder of the ended run with this
 CHAINS_LABEL = "chains"  # Marks a run whose script seems to queue jobs of its own.
 ORIGIN_LABEL = "rerun of"  # With the run or part.
 POINT_LABEL = "point"  # Marks the rerun of one point of a sweep, with its step and its number.
+CALLS_LABEL = "calls"  # Marks a run of Python function calls, with the launcher that they were made for.
 MOST_UNCOMMITTED = 100
 
 Json = Mapping[str, Any]

@@ -49,6 +49,7 @@ class SubmitRequest:
     allocation: Record | None = None  # The run that it is to start in, in place of the queue.
     lends_terminal: bool = False  # Its one job waits for a terminal, and runs on that.
     is_followed: bool = False  # A wait follows at once, for which the backend may get ready meanwhile.
+    calls: bytes = field(default=b"", repr=False)  # The archive of a run of function calls, for its first submission.
     sources: Sequence[Record] = ()  # The runs that inputs come from.
     # The backend calls this before it sends anything that could start a job, with the labels that it has added.
     record_intent: Callable[[Record], None] = lambda record: None

@@ -22,6 +22,7 @@ from hpckit.config.units import MAX_POINTS, Duration, Memory, parse_indices
 from hpckit.errors import InputError
 
 LAUNCHERS = ("none", "mpi", "horovod", "torchrun")  # A scheduler may add one of its own.
+AUTO = -1  # For `points_per_job`. No step has it: planning puts a number in its place.
 
 
 def _command(node: Node) -> str | tuple[str, ...]:
@@ -99,6 +100,12 @@ def _signal(text: str) -> str:
     return fields.one_of(text.upper().removeprefix("SIG"), ("USR1", "USR2", "TERM", "INT", "HUP"))
 
 
+def _points_per_job(node: Node) -> int:
+    count: int = AUTO if fields.text_of(node).strip().lower() == "auto" else COUNT.parse(node)
+    return count
+
+
+_PER_JOB = Leaf(_points_per_job, {"anyOf": [COUNT.schema, {"enum": ["auto"]}]})
 LAUNCHER = fields.OpenChoice(lambda: chain(LAUNCHERS, (each.launcher for each in registry.entries() if each.launcher)))
 _DIRECTED = fields.OpenChoice(lambda: (each.name for each in registry.entries() if each.directive_prefix))
 DIRECTIVES = Table(fields.listed(fields.scalar(_directive)), _DIRECTED.check)
@@ -216,7 +223,7 @@ class Settings:
         Leaf(lambda node: parse_indices(",".join(TEXTS.parse(node))), TEXTS.schema), "Native indices: 0-9.", ()
     )
     max_parallel: int | None = key(COUNT, "How many of a sweep's or array's jobs may run at once.")
-    points_per_job: int = key(COUNT, "How many of a sweep's points one job runs, in turn.", 1)
+    points_per_job: int = key(_PER_JOB, "How many of a sweep's points one job runs, in turn; or auto.", 1)
     points_at_once: int = key(number(1, 1024), "How many of a sweep's points one job runs side by side.", 1)
     retries: int = key(number(0, 20), "How often to run a failed command again.", 0)
     retry_pause: Duration = key(DURATION, "The pause before each retry.", Duration(10))

@@ -74,7 +74,7 @@ def _excesses(step: Step, said: set[str], run: str, held: Resources, profile: Pr
     asked, has = step.demand.resources, f"allocation {run} has"
 
     def excess(key: str, wanted: str, most: object, flag: str) -> Problem:
-        each = f" for {step.points_at_once} points at once" if step.point else ""
+        each = f" for {step.points_at_once} points at once" if step.points_at_once > 1 else ""
         fix = f"ask for less, as with {flag}; or leave out --in, to queue it"
         return Problem(f"resources.{key}", f"it asks for {wanted}{each}, and {has} {most}", fix)
 

@@ -60,7 +60,7 @@ def _of_many_jobs(step: Step, tree: Tree) -> Iterator[Problem]:
     for key in ("points_per_job", "points_at_once"):
         if getattr(step, key) > 1 and not step.sweep:
             yield Problem(key, "has no effect without a sweep", "add one, or delete this", warning=True)
-    if step.sweep and tree.get("points_per_job") and step.points_at_once > step.points_per_job:
+    if step.sweep and (given := tree.get("points_per_job")) and 0 < given.value < step.points_at_once:
         problem = f"a job has only the {step.points_per_job} of points_per_job"
         yield Problem("points_at_once", problem, "raise that, or delete it", warning=True)
     if step.max_parallel and not step.is_array and not tree.get("steps"):

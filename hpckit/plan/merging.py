@@ -6,6 +6,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from hpckit.config import layers, schema
+from hpckit.config.job import AUTO
 from hpckit.config.profile import Profile
 from hpckit.config.schema import Section, Tree
 from hpckit.errors import InputError
@@ -44,6 +45,7 @@ def merge(
         parts = [*defaults, effects.layer, *own, effects.account_layer]
         tree = effects.added_to(layers.stack(parts), own_tree)
         step: Step = replace(_STEP.build(tree), **{name: getattr(blank, name) for name in _NO_KEYS})
+        step = replace(step, points_per_job=1) if step.points_per_job == AUTO else step
         step = scripts.completed(replace(step, shell=_shell(step.shell, profile)), tree, written)
         step, found = points.resolve(step, tree)
         found += param_paths.problems(step)

@@ -1,4 +1,4 @@
-"""Sizes the job in which a sweep's points run side by side.
+"""Sizes the job in which a sweep's points run side by side, or in turn.
 
 The job is merged like any other, from the point's layers and one more with the larger request. So the site's rules and
 limits judge what the scheduler will get.
@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from hpckit import registry
+from hpckit.config.job import AUTO
 from hpckit.config.profile import Profile
 from hpckit.config.schema import Tree
 from hpckit.config.units import Duration, Memory
@@ -16,6 +18,7 @@ from hpckit.plan.merging import Merged
 from hpckit.plan.steps import FOREVER, Problem, Step
 
 _LONGEST_SECONDS = 24 * 3600  # Of a job of several rounds, where the profile doesn't know the partition's limit.
+_AUTO_JOBS, _AUTO_SECONDS = 8, 4 * 3600  # `auto` makes so many jobs, or more if they would be longer than this.
 
 
 class Room(NamedTuple):
@@ -66,9 +69,35 @@ def pack(one: Merged, merge: Callable[[Mapping[str, object]], Merged], profile: 
     return packed._replace(step=step, problems=problems)
 
 
+def in_turn(one: Merged, merge: Callable[[Mapping[str, object]], Merged], profile: Profile, room: Room) -> Merged:
+    """As `pack`, for `points_per_job: auto`: a few jobs of one point's size each run their share of the points."""
+    point, time = one.step, one.step.resources.time
+    has_own_jobs = "backend" in registry.get(profile.scheduler).parts or point.max_requeues
+    if has_own_jobs or not point.point_count or point.demand.resources.time != time:
+        return one
+
+    def job(rounds: int) -> Merged:
+        return merge({"time": str(Duration(time.seconds * rounds))}) if time else one
+
+    count = point.point_count
+    rounds = -(-count // min(point.max_parallel or _AUTO_JOBS, profile.max_jobs or count))
+    if time and room.limits_time:
+        wanted = max(min(rounds, _AUTO_SECONDS // time.seconds), -(-count // (profile.max_jobs or count)))
+        rounds = -(-count // -(-count // _most_rounds(wanted, one, job, profile)))  # The jobs get even shares.
+    if rounds == 1:
+        return one
+    packed = job(rounds)
+    alone = replace(point.resources, partition=packed.step.resources.partition)
+    return packed._replace(step=replace(packed.step, points_per_job=rounds, point=alone, point_time=time))
+
+
+def is_auto(tree: Tree) -> bool:
+    return bool(given := tree.get("points_per_job")) and given.value == AUTO
+
+
 def _is_grouped(tree: Tree) -> bool:
     """Whether the job says how many points a job takes. Its `time` then covers them all, packed or not."""
-    return bool(tree.get("points_per_job"))
+    return bool(tree.get("points_per_job")) and not is_auto(tree)
 
 
 def _request(point: Step, nodes: int, on_each: int) -> dict[str, object]:

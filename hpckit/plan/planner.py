@@ -90,9 +90,12 @@ def _merged(
     said, held = merged.said, allocation and allocation.resources
     if held and (inherited := allocations.inherited(merged.step, said, held)):
         merged = merge({})
-    if merged.step.points_at_once > 1 and not any(problem.key == "sweep" for problem in merged.problems):
+    if merged.step.sweep and not any(problem.key == "sweep" for problem in merged.problems):
         room = packing.Room(reader.spreads_points and not allocation, reader.enforces_time and not allocation)
-        merged = packing.pack(merged, partial(merge, where=merged.tree["points_at_once"].where), profile, room)
+        if merged.step.points_at_once > 1:
+            merged = packing.pack(merged, partial(merge, where=merged.tree["points_at_once"].where), profile, room)
+        elif packing.is_auto(merged.tree):
+            merged = packing.in_turn(merged, partial(merge, where=merged.tree["points_per_job"].where), profile, room)
     if allocation and held:
         step, misfits = allocations.fitted(merged.step, said, allocation.id, held, profile)
         merged = merged._replace(step=step, problems=[*merged.problems, *misfits])

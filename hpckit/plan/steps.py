@@ -48,7 +48,7 @@ class Step(StepSettings):
     joined_directives: tuple[str, ...] = ()  # The site's, where the job's option of that name adds to it.
     chdir: str = ""  # The job's, for all of its steps: a path on the cluster, in which `~` and variables expand.
     demand: Demand = field(default=Demand(Resources()), compare=False)
-    point: Resources | None = None  # One point's, where `resources` are those of a job that runs several at once.
+    point: Resources | None = None  # One point's, where `resources` are those of a job that runs several.
     point_time: Duration | None = None  # Each point's own limit in such a job.
     shares_job: bool = False  # Other points or runs have a part of the GPUs or cores that its job's steps would get.
     points_left: int | None = None  # In a resume.

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, overload
 from hpckit.config import clusters, values
 from hpckit.config.annotations import NO_ANNOTATIONS, Annotations
 from hpckit.errors import InputError
-from hpckit.records import Job, Record
+from hpckit.records import CALLS_LABEL, Job, Record
 from hpckit.runs import finding, job_ids, job_params, waiting
 from hpckit.runs.selection import Selection
 from hpckit.states import State
@@ -173,6 +173,17 @@ class Run:
         from hpckit.runs import results
 
         return results.collect(self._selection.refresh())
+
+    def result(self, timeout: float | timedelta | None = None) -> Any:
+        """Wait for a function call, and give what it returned or raise what it raised. A whole `map` gives a list.
+
+        This unpickles a file from the cluster.
+        """
+        from hpckit.runs.calls import returns
+
+        if CALLS_LABEL not in self._selection.record.labels:
+            raise InputError(f"run {self.id} is no function call, so it has no result", "`results()` gives its metrics")
+        return returns.result(self.wait(timeout)._selection)
 
     def to_json(self) -> dict[str, Any]:
         """What `--json` prints."""

@@ -32,6 +32,7 @@ def start(
     allocation: Record | None = None,
     lends_terminal: bool = False,
     is_followed: bool = False,
+    calls: bytes = b"",
 ) -> Record:
     """Submit a new run. With `earlier_code`, its code is that submission's and not this machine's."""
     plan, secrets = preparing.prepare(plan, plan.steps)
@@ -48,7 +49,7 @@ def start(
     record = Record(new_id(), plan.name, time.time(), list(map(describe, plan.steps)), node=node, labels=labels or {})
     record = replace(record, frozen_profile=clusters.freeze(plan.profile), jobs=record.fresh_jobs())
     record = replace(record, tags=sorted(plan.tags), note=plan.note)
-    request = SubmitRequest(record, plan, code, secrets, awaited, yes=yes, allocation=allocation)
+    request = SubmitRequest(record, plan, code, secrets, awaited, yes=yes, allocation=allocation, calls=calls)
     return send(replace(request, lends_terminal=lends_terminal, is_followed=is_followed), record.jobs)
 
 

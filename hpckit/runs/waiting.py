@@ -15,8 +15,8 @@ from hpckit.runs.selection import Selection
 from hpckit.states import State
 
 _PAUSE, _LEAST_PAUSE = 0.5, 0.02
-_UNKNOWN_SECONDS = 10  # NFS may show a verdict late.
-_OUTAGE_SECONDS = 15 * 60
+UNKNOWN_SECONDS = 10  # NFS may show a verdict late.
+OUTAGE_SECONDS = 15 * 60
 _FIRST_POLL_SECONDS = 3  # So that a timeout of 0 still finds a run over.
 
 # The polls that outlived a deadline. A loop of short waits must not pile them up.
@@ -28,10 +28,11 @@ def watch(
     only: JobKey | None = None,
     deadline: float = math.inf,
     unfinished: Callable[[], bool] = lambda: False,
+    retries: bool = True,
 ) -> Iterator[None]:
     """Poll until their jobs, or `only` that one, are over and nothing is `unfinished`, yielding after each poll.
 
-    A lost connection is opened again. At the `deadline`, by `time.monotonic`, it stops whether or not there is one.
+    With `retries`, a lost connection is opened again. At the `deadline`, by `time.monotonic`, it stops even without one.
     """
     last_answer, last_certain, lost, over = None, time.monotonic(), False, False
     summaries: dict[Selection, str] = {}
@@ -45,7 +46,7 @@ def watch(
             if not _poll(asked, limit, waiting=not over):
                 return
         except UnreachableError as error:
-            if last_answer is None or began - last_answer > _OUTAGE_SECONDS:
+            if not retries or last_answer is None or began - last_answer > OUTAGE_SECONDS:
                 raise
             if not lost:
                 feedback.warn(f"{error.problem}; the job goes on, and hpckit keeps trying")
@@ -66,7 +67,7 @@ def watch(
         yield
         last_certain = last_answer if active else last_certain
         quiet = last_answer - last_certain
-        over = not active and (not unknown or quiet > _UNKNOWN_SECONDS)
+        over = not active and (not unknown or quiet > UNKNOWN_SECONDS)
         if over and not unfinished():
             return
         if is_paced and not over:  # A short job's end is seen at once, and a large run leaves this machine time.

@@ -1,5 +1,6 @@
 """Reads a run's folder where it lies. Files have the names that `fetch` gives them."""
 
+import io
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -26,6 +27,8 @@ _LIBRARY = shell.Program(
     "backends/files/in_place.sh",
     "backends/files/run_folder.sh",
 )
+
+_PIECE_BYTES, _MOST_TAILS = 32 << 20, 500
 
 
 class FilePiece(NamedTuple):
@@ -61,6 +64,19 @@ class RunFolder(AbstractContextManager["RunFolder"]):
     def annotate(self, line: str) -> str | None:
         """Add a line, if any, to the changes of the run's name, tags and note, and give all. None: it has no folder."""
 
+    def read_whole(self, name: str) -> io.BytesIO | None:
+        """None if there is no such file."""
+        whole = io.BytesIO()
+        while piece := self.read(name, whole.tell(), _PIECE_BYTES):
+            if not whole.write(piece.data) or whole.tell() >= piece.total:
+                whole.seek(0)
+                return whole
+        return None
+
+    def read_tails(self, names: Sequence[str], size: int) -> dict[str, FilePiece]:
+        """The last `size` bytes of those files that exist. All lie under `run-dir/`."""
+        return {name: piece for name in names if (piece := self.read(name, -size, size))}
+
     def time_of(self, submission: Submission) -> float:
         """When it arrived, by the clock that dates the run's files."""
         found = self.entries(f"run-dir/submissions/{submission.number}/submission.json")
@@ -88,6 +104,20 @@ class ShellRunFolder(RunFolder):
             return None
         begin, total = map(int, kind.split())
         return FilePiece(begin, data, total)
+
+    def read_tails(self, names: Sequence[str], size: int) -> dict[str, FilePiece]:
+        found = {}
+        for first in range(0, len(names), _MOST_TAILS):
+            paths = shell.join(name.removeprefix("run-dir/") for name in names[first : first + _MOST_TAILS])
+            sizes, _, data = self._ask(f"read_tails {size} {paths}", "read the files").partition(b"\0")
+            totals = [line.split(None, 1) for line in sizes.decode().splitlines()]
+            stream = io.BytesIO(data)
+            for total, path in ((int(total), path) for total, path in totals if path != "total"):
+                piece = stream.read(min(total, size))
+                found[f"run-dir/{path}"] = FilePiece(total - len(piece), piece, total)
+            if stream.tell() != sum(min(int(total), size) for total, path in totals if path != "total") or stream.read():
+                raise HpckitError(f"the files of run {self._record.id} changed while they were read", "try again")
+        return found
 
     def contents(self, jobs: Sequence[Job], patterns: Sequence[str]) -> Contents:
         record = self._record

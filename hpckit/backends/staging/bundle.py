@@ -39,7 +39,7 @@ def write(request: SubmitRequest, stream: IO[bytes], *, whole: bool = False) -> 
         if request.code and not isinstance(request.code, EarlierCode):
             request.code.add_to(tar, "code", whole=whole)
         for name, text in _files(request):
-            data = text.encode(errors="surrogateescape")
+            data = text if isinstance(text, bytes) else text.encode(errors="surrogateescape")
             member = tarfile.TarInfo(name)
             member.size, member.mode = (
                 len(data),
@@ -70,7 +70,7 @@ def preparation(request: SubmitRequest, sources: Mapping[str, inputs.StagedInput
     return "\n".join(lines) + "\n"
 
 
-def _files(request: SubmitRequest) -> Iterator[tuple[str, str]]:
+def _files(request: SubmitRequest) -> Iterator[tuple[str, str | bytes]]:
     plan, submission = request.plan, request.submission
     dialect = schedulers.dialect(plan.profile.scheduler)
     steps = {batch.step: plan.step(batch.step) for batch in submission.batches}
@@ -93,6 +93,8 @@ def _files(request: SubmitRequest) -> Iterator[tuple[str, str]]:
             yield f"{number}/bin/{dialect.entry.step_command}", runtime.NO_STEPS.text()
         yield f"{number}/slots", "".join(f"{index} {' '.join(map(str, points))}\n" for index, points in slots[number])
     yield from webhook.files(request)
+    if request.calls:
+        yield "calls", request.calls
     if request.secrets:
         exported = ((name, value) for name, value in request.secrets.items() if name != WEBHOOK_SECRET)
         exports = "".join(f"export {name}={shell.quote(value)}\n" for name, value in exported)

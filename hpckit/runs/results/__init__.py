@@ -8,6 +8,7 @@ from typing import Any
 
 from hpckit import feedback
 from hpckit.formatting import show_names
+from hpckit.records import CALLS_LABEL
 from hpckit.runs import job_params
 from hpckit.runs.results import metrics_files
 from hpckit.runs.selection import Selection
@@ -17,6 +18,10 @@ def collect(selection: Selection, patterns: Sequence[str] = ()) -> list[dict[str
     """`patterns` take the place of the job's `metrics`."""
     record, jobs = selection.record, selection.jobs
     found = metrics_files.read(record, jobs, patterns)
+    if CALLS_LABEL in record.labels and not patterns:
+        from hpckit.runs.calls import returns
+
+        found |= {key: numbers | found.get(key, {}) for key, numbers in returns.metrics(record, jobs).items()}
     rows, not_finite = [], []
     shown, sent = job_params.filled_in(record, jobs), job_params.submissions(record, jobs)
     for job, given, submission in zip(shown, job_params.of_jobs(record, jobs), sent, strict=True):

@@ -124,7 +124,9 @@ conclude() {
   elif [[ -n $ended_by$warned ]]; then
     # A program that heeds the warning may well exit with 0, so its status doesn't say that it is done.
     out_of_time
-    if [[ -z $role ]]; then stopping=1; elif [[ -z $ran_over ]] || ((!limits_each_point)); then time_is_up=1; fi
+    if [[ -z $ran_over ]] || ((!limits_each_point)); then # Else the next point has time of its own.
+      if [[ -z $role ]]; then stopping=1; else time_is_up=1; fi
+    fi
   elif ((code == 0)); then
     report_samples "$point"
     record completed 0 "${skipped:-${killed:-${stream_remark:-$undone}}}"

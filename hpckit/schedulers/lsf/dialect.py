@@ -100,7 +100,7 @@ def _of_site(step: Step, profile: Profile) -> Iterator[Problem]:
     if site.legacy and step.launcher == "torchrun" and (resources.nodes or 1) > 1:
         problem = f"torchrun on several nodes needs blaunch, which {profile.name} may lack"
         yield Problem("launcher", problem, "use mpi, or one node")
-    if site.legacy and step.point and (resources.nodes or 1) > 1:
+    if site.legacy and step.points_at_once > 1 and (resources.nodes or 1) > 1:
         problem = f"points on {resources.nodes} hosts need blaunch, which {profile.name} may lack"
         yield Problem("points_at_once", problem, "use as many as one host holds")
     if (resources.tasks or 1) > 1 and request.is_placed(step, site) and not request.shape(step, profile).nodes:

@@ -40,8 +40,8 @@ class Snapshot:
         self._settle(_describe(self.root, self.files), destination)
 
     def _settle(self, manifest: Manifest, destination: str) -> None:
-        self._manifest = manifest
-        self.id = _identify(self._manifest)
+        self.manifest = manifest
+        self.id = _identify(self.manifest)
         self._cache_file = folders.cache() / "bases" / cache.key(destination, str(self.root))
         self._new_base: Manifest | None = None
 
@@ -53,7 +53,7 @@ class Snapshot:
         """Add what `keep_code` and `unpack_code` expect to find in `folder`."""
         held = {} if whole else cache.load(self._cache_file)
         base: Manifest = held.get("manifest", {})
-        changed = [name for name, fingerprint in self._manifest.items() if base.get(name) != fingerprint]
+        changed = [name for name, fingerprint in self.manifest.items() if base.get(name) != fingerprint]
         self._new_base = None
         if not held or self._weigh(changed) > max(_SMALL_DELTA, self._weigh(self.files) // 10):
             self._new_base = self._add_archive(tar, f"{folder}/base.tar.gz", self.files)
@@ -63,7 +63,7 @@ class Snapshot:
         if changed:
             parts.append("delta.tar.gz")
             self._add_archive(tar, f"{folder}/delta.tar.gz", changed)
-        gone = [name for name, fingerprint in base.items() if self._manifest.get(name, "-")[0] != fingerprint[0]]
+        gone = [name for name, fingerprint in base.items() if self.manifest.get(name, "-")[0] != fingerprint[0]]
         for member, is_folder in (("gone.files", False), ("gone.folders", True)):
             names = [f"./{name}" for name in sorted(gone, reverse=True) if (base[name] == FOLDER) == is_folder]
             if names:

@@ -1,0 +1,1 @@
+"""Python function calls as runs."""

@@ -1,0 +1,138 @@
+"""ARCHIVE LAUNCHER SHARED_DIR POINT ATTEMPT: makes one point's calls. docs/protocol.md has the files' formats."""
+
+from __future__ import annotations
+
+import _pickle  # `pickle` would take as long to import as Python takes to start.
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import IO, Any
+
+MAIN = "__mp_main__"  # The script's name here. multiprocessing's children give it the same.
+IMPORTING = "HPCKIT_IMPORTING"
+_RANKS = {"none": "", "srun": "SLURM_PROCID", "torchrun": "RANK"}
+_MPI_RANKS = "OMPI_COMM_WORLD_RANK PMI_RANK PMIX_RANK PALS_RANKID JSM_NAMESPACE_RANK SLURM_PROCID"
+_MOST_METRICS = 100
+
+
+class _Unpickler(_pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if module == "cloudpickle.cloudpickle" and self.by_value:  # The very version that made the pickle.
+            module = f"{__package__}.cloudpickle"
+        elif module.startswith("hpckit.runtime.call."):
+            module = f"{__package__}.{module.rpartition('.')[2]}"
+        return super().find_class(portable(module), name)
+
+    by_value = False
+
+
+def portable(module: str) -> str:
+    """Only Python 3.13 has this one."""
+    return "pathlib" if module == "pathlib._local" else module
+
+
+def main() -> None:
+    archive, launcher, shared, point, attempt = sys.argv[:5]
+    settings = _load(archive, 0)
+    if settings["python"] not in ("", "{}.{}".format(*sys.version_info)):
+        sys.exit(f"hpckit: the job's Python is {sys.version_info[0]}.{sys.version_info[1]}, not {settings['python']}")
+    if launcher == "check":
+        return
+    _Unpickler.by_value = bool(settings["python"])
+    run = archive.rsplit("/", 3)[0]
+    stem, rank = f"{run}/returns/{point}.{attempt}", _rank(launcher)
+    facts = {"script": settings["module"] or os.path.splitext(os.path.basename(settings["script"]))[0]}
+    own = f"{run}/points/main/{point}"
+    try:
+        _enter(settings, own if shared == f"{run}/shared" and os.path.isdir(own) else shared)
+        function, assigned = _load(archive, 1)
+        vars(sys.modules["__main__"]).update(assigned)
+        calls = _load(archive, 2 + int(point))
+        del os.environ[IMPORTING]
+        values = [function(*args, **kwargs) for args, kwargs in calls]
+        if rank == "0" and settings["chunked"]:
+            publish(f"{stem}.pickle", values, dict(facts, chunked=True))
+        elif rank == "0":
+            publish(f"{stem}.pickle", values[0], dict(facts, metrics=_metrics(values[0])))
+    except BaseException as error:
+        from . import failing
+
+        failing.report(error, f"{stem}.error", facts, has_peers=launcher != "none")
+
+
+def _rank(launcher: str) -> str:
+    names = _RANKS.get(launcher, _MPI_RANKS).split()
+    for name in names:
+        if name in os.environ:
+            return os.environ[name]
+    if names:
+        sys.exit(f"hpckit: the launcher has set none of {', '.join(names)}, so no process knows that it is rank 0")
+    return "0"
+
+
+def _load(archive: str, number: int) -> Any:
+    with open(archive, "rb") as file:
+        file.seek(8 * number)
+        file.seek(int.from_bytes(file.read(8), "big"))
+        return _Unpickler(file).load()
+
+
+def _enter(settings: dict[str, Any], root: str) -> None:
+    """Imports find what they found on the submitting machine. The archive goes last, with its stand-in for hpckit."""
+    archive = sys.path.pop(0)
+    sys.path[:] = [*(os.path.normpath(f"{root}/{path}") for path in settings["paths"]), *sys.path, archive]
+    os.environ[IMPORTING] = "1"
+    sys.argv[:] = settings["argv"]
+    if not settings["script"]:
+        return
+    module = type(sys)(MAIN)
+    sys.argv[0] = module.__file__ = f"{root}/{settings['script']}"
+    if settings["module"]:  # It was started with -m, and may have relative imports.
+        import importlib.util
+
+        module.__spec__ = importlib.util.find_spec(settings["module"])
+        module.__package__ = settings["module"].rpartition(".")[0]
+    sys.modules["__main__"] = sys.modules[MAIN] = module
+    with open(module.__file__, "rb") as file:
+        code = compile(file.read(), module.__file__, "exec", dont_inherit=True)
+    exec(code, vars(module))
+
+
+def _metrics(value: Any) -> dict[str, str]:
+    """The numbers in it, as text, for `hpckit results`."""
+    named: Any = [("result", value)]
+    if isinstance(value, dict):
+        named = value.items()
+    elif isinstance(value, tuple) and len(value) <= _MOST_METRICS:
+        named = zip(getattr(value, "_fields", [f"result.{n}" for n in range(len(value))]), value)
+    found = {}
+    for _, (name, item) in zip(range(_MOST_METRICS), named):
+        number = item.item() if getattr(item, "shape", None) == () and hasattr(item, "item") else item
+        if type(name) is str and len(name) <= 50 and (type(number) is float or (type(number) is int and abs(number) < 1e99)):
+            found[name] = repr(number)
+    return found
+
+
+def dump(value: object, file: IO[bytes]) -> None:
+    if _Unpickler.by_value:
+        __import__(f"{__package__}.cloudpickle", fromlist=["dump"]).dump(value, file, 4)
+    else:
+        _pickle.dump(value, file, 4)
+
+
+def publish(path: str, value: object, facts: dict[str, Any]) -> None:
+    """A pickle, and after it a line of facts that can be read without unpickling."""
+    folder, _, name = path.rpartition("/")
+    os.makedirs(folder, exist_ok=True)
+    draft = f"{folder}/.hpckit-partial-{name}.{os.urandom(4).hex()}"
+    try:
+        with open(draft, "wb") as file:
+            dump(value, file)
+            file.write(f"\n{facts!a}".encode())
+        os.rename(draft, path)
+    finally:
+        if os.path.exists(draft):
+            os.remove(draft)
