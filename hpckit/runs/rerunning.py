@@ -11,8 +11,9 @@ from hpckit.config.profile import Profile
 from hpckit.config.request import Request
 from hpckit.errors import InputError
 from hpckit.importing import scripts
+from hpckit.plan import param_paths
 from hpckit.plan.steps import Plan
-from hpckit.records import CHAINS_LABEL, ORIGIN_LABEL, POINT_LABEL, Record, Submission
+from hpckit.records import CHAINS_LABEL, ORIGIN_LABEL, POINT_LABEL, JobKey, Record, Submission
 from hpckit.runs import finding, resubmitting, stored_code, stored_job, submitting
 from hpckit.runs.selection import Selection
 from hpckit.transfer.code.snapshot import Snapshot, StoredSnapshot
@@ -50,14 +51,20 @@ def rerun(
     labels[ORIGIN_LABEL] = selection.reference
     if selection.point is not None and selection.jobs[0].params:
         labels[POINT_LABEL] = f"{selection.step} {selection.point}"
-        # So that it is noticed if the point's own input has changed.
-        for name, places in stored_job.plan(record, sent).step(selection.jobs[0].step).point_inputs.items():
-            upload = labels.get(f"input {places[selection.point]}")
-            labels |= {f"input {name}": upload} if upload else {}
+        labels |= _own_uploads(record, sent, selection.jobs[0].key, labels)
     with ExitStack() as stack:
         code = None if fresh_code else resubmitting.earlier_code(record, plan, sent)
         moved = _fetched(record, sent, plan, stack) if code and is_moved else None
         return submitting.start(plan, earlier_code=moved or code, labels=labels, yes=yes, allocation=allocation)
+
+
+def _own_uploads(record: Record, sent: Submission, job: JobKey, labels: Mapping[str, str]) -> dict[str, str]:
+    """The labels of a point's own inputs, by the names that its rerun gives them, so that a change is noticed."""
+    if not any(key.startswith(f"input {param_paths.FOLDER}/") for key in labels):
+        return {}  # That spares planning the whole sweep.
+    step, point = job
+    places = stored_job.plan(record, sent).step(step).point_inputs
+    return {f"input {name}": upload for name, each in places.items() if (upload := labels.get(f"input {each[point]}"))}
 
 
 def _narrowed(request: Request, selection: Selection) -> Request:
