@@ -13,7 +13,7 @@ _PLAIN = re.compile(r"[\w@%+:,./-][\w@%+=:,./-]*", re.ASCII)
 # LSF takes such a line for a directive wherever it stands, unless something comes before it.
 _DIRECTIVE = re.compile(r"\n(?=[ \t]*#[ \t]*BSUB)")
 _UNSET = "is not set"  # Users read it in a job's log, after the variable's name.
-_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}|(\$))", re.ASCII)
+VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}|(\$))", re.ASCII)
 
 
 def quote(text: str) -> str:
@@ -37,7 +37,7 @@ def expandable(text: str, *, required: bool = False) -> str:
     if "$" not in text:
         return quote(text)
     pieces, position = [], 0
-    for match in _VARIABLE.finditer(text):
+    for match in VARIABLE.finditer(text):
         name = match[1] or match[2]
         pieces.append(_inside_quotes(text[position : match.start()]))
         check = f":?{_UNSET}" if required and name != "HOME" else ""

@@ -44,6 +44,11 @@ def stack(layers: Iterable[Tree]) -> Tree:
     return merged
 
 
+def of_step(layers: Iterable[Tree], step: str | None) -> list[Tree]:
+    """What holds for a step, the weakest first: each layer, and then its entry for the step. Stored JSON will do."""
+    return [part for layer in layers for part in (layer, (layer.get("steps") or {}).get(step) or {})]
+
+
 def with_script_keys(layers: Sequence[Tree]) -> list[Tree]:
     """With the directives of the script that counts as a layer, just under the one that names it."""
     last = max((number for number, layer in enumerate(layers) if "script" in layer), default=None)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from hpckit.config import layers, params, schema
+from hpckit.config import params, schema
 from hpckit.config.job import OVERRIDES
 from hpckit.config.schema import Problems, Tree, Value
 from hpckit.config.schema.yaml_reader import Where
@@ -89,7 +89,3 @@ def takes_list(key: str, declared: Tree) -> bool:
     if any(isinstance(value, params.ListText) for value in given):
         return True
     return any(part.get("params_as") for part in every) and not any(value.startswith("[") for value in given)
-
-
-def of_step(trees: Sequence[Tree], step: str | None) -> Tree:
-    return layers.stack(part for tree in trees for part in (tree, (tree.get("steps") or {}).get(step)) if part)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -92,15 +92,14 @@ VALUE = Leaf(value_of, {"type": ["string", "number", "boolean", "array", "object
 PARAMS = _ParamsKind(VALUE, check_name)
 
 
-def stored(layers: Sequence[Mapping[str, Any]], step: str) -> dict[str, str]:
-    """A step's params, from the JSON of a submission's layers. A profile's defaults are not among those."""
+def stored(parts: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+    """A step's params, from what `layers.of_step` gives of a submission's JSON."""
     found: dict[str, Any] = {}
     style = None
-    for layer in layers:
-        for part in (layer, (layer.get("steps") or {}).get(step) or {}):
-            style = part.get("params_as", style)
-            if "params" in part:
-                found = {} if part["params"] is None else found | part["params"]
+    for part in parts:
+        style = part.get("params_as", style)
+        if "params" in part:
+            found = {} if part["params"] is None else found | part["params"]
     keeps_null = str(style).strip().lower() == "hydra"
     return {name: str(_stored(value)) for name, value in found.items() if keeps_null or value is not None}
 

@@ -90,7 +90,7 @@ class Request:
     def at_point(self, values: Mapping[str, str], step: str | None) -> Request:
         """With one point of a step's sweep as a plain job, whose params are the point's `values`."""
         has_step = bool((self.merged.get("steps") or {}).get(step))
-        tree = param_checks.of_step([self.profile.defaults, *self.layers], step if has_step else None)
+        tree = layers.stack(layers.of_step([self.profile.defaults, *self.layers], step if has_step else None))
         defaults, own = tree.get("params") or {}, dict[str, object]()
         for name in dict.fromkeys([*(name for name, _, _ in param_checks.swept(tree)), *values]):
             if name in values:

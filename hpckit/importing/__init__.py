@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from hpckit import registry
+from hpckit.config import layers
 from hpckit.config.request import Request
 from hpckit.config.schema import Value, yaml_reader
 from hpckit.config.schema.yaml_reader import Mapping, Node, Where
@@ -39,12 +40,11 @@ def from_task(document: Node) -> Node:
 
 def named_scripts(request: Request) -> list[Value]:
     """The values of `script` that count: for the whole job, and for each step."""
-    steps = [layer.get("steps") or {} for layer in request.layers]
     names = [name for name, step in (request.merged.get("steps") or {}).items() if step is not None]
     found: list[Value] = []
     for name in ["", *names]:
-        parts = [part for layer, own in zip(request.layers, steps, strict=True) for part in (layer, own.get(name))]
-        last = next((part["script"] for part in reversed(parts) if part and "script" in part), None)
+        parts = layers.of_step(request.layers, name)
+        last = next((part["script"] for part in reversed(parts) if "script" in part), None)
         found += [last] if last and last not in found else []
     return found
 

@@ -32,14 +32,17 @@ def warn_of_changes(request: Request) -> None:
     """Of a stored job. Its scripts may be on another machine."""
     for found in named_scripts(request):
         with suppress(InputError, OSError):
-            if _text(found) != found.value.text:
+            if _has_changed(found):
                 feedback.warn(f"{found.value.source} has changed, but runs as it was submitted; --fresh-code reads it")
 
 
 def changed(request: Request) -> list[str]:
     """The paths of a stored job's scripts that now have another text."""
-    read = (found for found in named_scripts(request) if found.value.text)
-    return [found.value.source for found in read if _text(found) != found.value.text]
+    return [found.value.source for found in named_scripts(request) if _has_changed(found)]
+
+
+def _has_changed(found: Value) -> bool:
+    return bool(found.value.text) and _text(found) != found.value.text
 
 
 def as_paths(layer: Tree) -> Tree:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from hpckit import backends, feedback, runtime, schedulers, shell
-from hpckit.config import schema
+from hpckit.config import layers, schema
 from hpckit.config.request import Request
 from hpckit.config.schema import Problems
 from hpckit.errors import HpckitError
@@ -62,7 +62,7 @@ def open_shell(
 def _request(record: Record, job: Job, *, with_values: bool, keeps_time: bool) -> Request:
     """The job's step as a job of its own, which starts in the run's folder and ships nothing."""
     stored = stored_job.plan(record).request
-    parts = [part for layer in stored.layers for part in (layer, (layer.get("steps") or {}).get(job.step))]
+    parts = layers.of_step(stored.layers, job.step)
     flat = tuple({key: value for key, value in part.items() if key not in _OF_PIPELINES} for part in parts if part)
     asked = job_source.with_script_environment(
         replace(stored, layers=flat, args=(), allocation=None, points_left={}), 0

@@ -29,9 +29,7 @@ def with_patterns(step: Step) -> Step:
         chosen = tuple(point | {n: v for n, v in defaults.items() if n not in point} for point in step.sweep.chosen)
         step = replace(step, sweep=replace(step.sweep, chosen=chosen))
     expand = step.sweep.patterns if step.sweep else tuple
-    return replace(
-        step, outputs=expand(outputs), metrics=expand(metrics), output_templates=outputs, metric_templates=metrics
-    )
+    return replace(step, outputs=expand(outputs), metrics=expand(metrics), output_templates=outputs)
 
 
 def problems(written: Step) -> Iterator[Problem]:

@@ -52,9 +52,8 @@ class Step(StepSettings):
     point_time: Duration | None = None  # Each point's own limit in such a job.
     shares_job: bool = False  # Other points or runs have a part of the GPUs or cores that its job's steps would get.
     points_left: int | None = None  # In a resume.
-    # `outputs` and `metrics` have the patterns of all points. In these, the swept names are still to be filled in.
+    # `outputs` and `metrics` have the patterns of all points. In these of `outputs`, swept names aren't filled in.
     output_templates: tuple[str, ...] = ()
-    metric_templates: tuple[str, ...] = ()
     point_inputs: Mapping[str, tuple[str, ...]] = field(
         default_factory=dict
     )  # By name: the plan's input for each point.
@@ -109,10 +108,6 @@ class Step(StepSettings):
         default = self.params.get(name)
         given = (point.get(name, default) for point in (self.sweep and self.sweep.chosen) or [{}])
         return [value for value, _ in {(value, type(value)): None for value in given} if value is not None]
-
-    def metrics_at(self, point: int) -> tuple[str, ...]:
-        """The patterns of `metrics` for one point."""
-        return params.patterns(self.metric_templates, self.sweep.values(point) if self.sweep else {})
 
     @property
     def variable_names(self) -> list[str]:

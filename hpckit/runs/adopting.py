@@ -33,7 +33,7 @@ def adopt(profile: Profile, job_id: str) -> tuple[Record, int | None]:
             raise InputError(f"{number} is a component of the heterogeneous job {whole}", f"name the job: {whole}")
         return adopt(profile, part.status.id)[0], part.indices[0]
     first = _mine(rows, number, profile)
-    if first.tag and (own := _own_run(profile, first.tag.partition("/")[0])):
+    if first.tag and (own := _own_run(profile, protocol.run_of(first.tag))):
         return own, None
     record = _stored(states.updated(states.unseen(profile, AdoptedFacts(job_id, skew=found.skew)), rows, grace=0))
     if first.indices and (doubt := states.doubt(AdoptedFacts.of(record))) and any(job.started for job in record.jobs):

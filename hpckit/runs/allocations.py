@@ -15,6 +15,7 @@ from hpckit.plan.steps import Plan
 from hpckit.records import Record
 from hpckit.runs import index, job_ids, polling
 from hpckit.runs.planning import ClusterName
+from hpckit.runtime import protocol
 from hpckit.states import State
 
 _NEW_ONE = "`hpckit alloc` holds one; or leave out --in, to queue the job"
@@ -66,7 +67,7 @@ def check_awaited(awaited: Sequence[Record], allocation: Record | None) -> None:
     for run in awaited:
         slots = run.array_slots()
         places = {
-            slots[job.key].allocation.partition("/")[0] for job in run.jobs if job.state.active and job.key in slots
+            protocol.run_of(slots[job.key].allocation) for job in run.jobs if job.state.active and job.key in slots
         }
         if places != {allocation.id if allocation else ""}:
             where = f"in allocation {inside}" if (inside := max(places, default="")) else "in the queue"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from hpckit.config import metrics, params, schema
+from hpckit.config import layers, metrics, params, schema
 from hpckit.records import Job, JobKey, Record, Submission
 
 
@@ -18,7 +18,7 @@ def of_jobs(record: Record, jobs: Sequence[Job]) -> list[dict[str, str]]:
 
 
 def of_step(record: Record, submission: Submission, step: str) -> dict[str, str]:
-    return params.stored(_layers(record, submission), step)
+    return params.stored(layers.of_step(_layers(record, submission), step))
 
 
 def metrics_of(record: Record, step: str) -> Sequence[str]:
@@ -29,19 +29,18 @@ def metrics_of(record: Record, step: str) -> Sequence[str]:
 
 def setup(record: Record, submission: Submission, step: str) -> dict[str, object]:
     """What decides a job's result besides its params, arguments and code, by dotted key."""
-    layers = _layers(record, submission)
-    inputs = {f"inputs.{name}": source for layer in layers for name, source in (layer.get("inputs") or {}).items()}
-    return {"command": _written(layers, step, "command"), **inputs}
+    stored = _layers(record, submission)
+    inputs = {f"inputs.{name}": source for layer in stored for name, source in (layer.get("inputs") or {}).items()}
+    return {"command": _written(stored, step, "command"), **inputs}
 
 
-def _written(layers: Sequence[Any], step: str, key: str) -> Any:
-    parts = [part for layer in layers for part in (layer, (layer.get("steps") or {}).get(step) or {})]
-    return next((part[key] for part in reversed(parts) if key in part), None)
+def _written(stored: Sequence[Any], step: str, key: str) -> Any:
+    return next((part[key] for part in reversed(layers.of_step(stored, step)) if key in part), None)
 
 
 def _layers(record: Record, submission: Submission) -> list[Any]:
-    layers = submission.layers
-    return [*layers[:1], schema.dump(record.profile.defaults), *layers[1:]] if layers else []
+    own = submission.layers
+    return [*own[:1], schema.dump(record.profile.defaults), *own[1:]] if own else []
 
 
 def submissions(record: Record, jobs: Sequence[Job]) -> list[Submission]:

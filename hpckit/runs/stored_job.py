@@ -16,6 +16,7 @@ from hpckit.plan.steps import Plan
 from hpckit.records import Record, Submission
 from hpckit.runs import finding
 from hpckit.runs.selection import Selection
+from hpckit.runtime import protocol
 
 
 def last_sent(record: Record) -> Submission | None:
@@ -50,7 +51,7 @@ def plan(record: Record, submission: Submission | None = None) -> Plan:
     sent = submission or latest(record)
     asked = request(record, sent)
     if sent.allocation:
-        asked = replace(asked, allocation=Allocation(sent.allocation.partition("/")[0]))
+        asked = replace(asked, allocation=Allocation(protocol.run_of(sent.allocation)))
     if sent.number > 1:
         steps = (batch.step for batch in sent.batches for _ in parse_indices(batch.points))
         asked = replace(asked, points_left=counts(record, steps))

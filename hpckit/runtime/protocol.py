@@ -72,6 +72,10 @@ def tag(run: str, submission: int, batch: int) -> str:
     return f"{run}/submissions/{submission}/{batch}"
 
 
+def run_of(tag: str) -> str:
+    return tag.partition("/")[0]
+
+
 def short_tag(tag: str) -> str:
     """For a job's name."""
     return tag.replace("/submissions/", "/").replace("/", ".")

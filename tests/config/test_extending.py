@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from hpckit import InputError
-from hpckit.config import params, schema
+from hpckit.config import layers, params, schema
 from hpckit.runs import planning
 from tests import plans
 
@@ -32,7 +32,7 @@ def test_a_base_is_the_weakest_layer_and_its_paths_are_its_own(tmp_path):
     assert (plan.name, plan.code.root) == ("train", str(tmp_path / "mine"))
     assert (plan.inputs, plan.request.has_cluster) == ({"data": f"local:{tmp_path}/lab/data"}, True)
     stored = list(map(schema.dump, plan.request.layers))
-    assert params.stored(stored, "main") == plan.steps[0].params
+    assert params.stored(layers.of_step(stored, "main")) == plan.steps[0].params
     assert "extends" not in repr(stored).replace(str(tmp_path), "")
 
 

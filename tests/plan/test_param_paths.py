@@ -36,7 +36,7 @@ def test_each_point_has_its_own_paths_also_when_it_is_run_alone():
     (step,) = plan.steps
     assert [plan.inputs[place] for place in step.point_inputs["data"]] == ["/sets/a", "/sets/A", "/sets/a"]
     assert len({place.lower() for place in plan.inputs}) == 2
-    assert [step.metrics_at(point) for point in step.points] == [("a/1.json",), ("A/9.json",), ("a/9.json",)]
+    assert step.metrics == ("a/1.json", "A/9.json", "a/9.json")
     alone = planning.checked(plan.request.at_point(step.sweep.values(1), "main"))
     assert (alone.inputs, alone.steps[0].metrics) == ({"data": "/sets/A"}, ("A/9.json",))
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hpckit
-from hpckit.config import params, schema
+from hpckit.config import layers, params, schema
 from hpckit.runs import planning
 from tests import plans
 
@@ -244,7 +244,7 @@ def test_one_point_as_a_plain_job_gets_what_the_point_had(style, keys):
         assert (one.steps[0].sweep, one.warnings) == (None, ())
         assert received(planning.scripts(one)) == received(planning.scripts(whole), point)
         assert one.steps[0].outputs == params.patterns(whole.steps[0].output_templates, values)
-        assert params.stored(list(map(schema.dump, one.request.layers)), "train") == one.steps[0].params
+        assert params.stored(layers.of_step(map(schema.dump, one.request.layers), "train")) == one.steps[0].params
         changed = one.request.overridden({"params.z.lr": "7"}, problems := schema.Problems())
         assert (planning.checked(changed).steps[0].params["z.lr"], problems.found) == ("7", {})
 

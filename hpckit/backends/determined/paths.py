@@ -3,6 +3,7 @@
 import posixpath
 import re
 
+from hpckit import shell
 from hpckit.backends.determined import credentials
 from hpckit.backends.determined.options import DeterminedOptions
 from hpckit.config.profile import Profile
@@ -11,7 +12,6 @@ from hpckit.errors import InputError
 CONTEXT = "/run/determined/workdir"  # Where a task starts, and where its files are unpacked.
 OWN_FOLDER = ".hpckit"  # Among those files.
 HOOK = "startup-hook.sh"
-_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}|(\$))", re.ASCII)
 
 
 class Site:
@@ -35,7 +35,7 @@ class Site:
                 raise InputError(f"{where}: ${name} has no value in a Determined path", fix)
             return match[3] or known[name]
 
-        filled = _VARIABLE.sub(value, re.sub(r"^~(?=/|$)", "$HOME", text))
+        filled = shell.VARIABLE.sub(value, re.sub(r"^~(?=/|$)", "$HOME", text))
         # normpath keeps two slashes at the start.
         return "/" + posixpath.normpath(posixpath.join(start or known.get("HOME", "/"), filled)).lstrip("/")
 
@@ -47,7 +47,7 @@ class Site:
 
 
 def uses_project(text: str) -> bool:
-    return any("PROJECT" in match.groups() for match in _VARIABLE.finditer(text))
+    return any("PROJECT" in match.groups() for match in shell.VARIABLE.finditer(text))
 
 
 def is_within(path: str, folder: str) -> bool:

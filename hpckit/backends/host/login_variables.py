@@ -36,6 +36,4 @@ def warn(line: str, steps: Sequence[Step], plan: Plan, scheduler: Scheduler) -> 
 
 def _chosen(step: Step, plan: Plan) -> Tree:
     """What the command line and the job file say of the step, without its script's directives and the profile."""
-    return layers.stack(
-        part for layer in plan.request.layers for part in (layer, (layer.get("steps") or {}).get(step.name) or {})
-    )
+    return layers.stack(layers.of_step(plan.request.layers, step.name))

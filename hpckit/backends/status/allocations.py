@@ -6,13 +6,14 @@ from hpckit.backends.status import reconcile
 from hpckit.backends.status.report import StatusReport
 from hpckit.plan.steps import ONLY_STEP
 from hpckit.records import Batch, Job, Record, StepRecord, Submission
+from hpckit.runtime import protocol
 from hpckit.schedulers.base import SchedulerStatus
 from hpckit.states import State
 
 
 def run_ids(records: Sequence[Record]) -> list[str]:
     """The allocations that a report has to cover too."""
-    return list(dict.fromkeys(tag.partition("/")[0] for tag in _tags(records)))
+    return list(dict.fromkeys(map(protocol.run_of, _tags(records))))
 
 
 def path(run: str) -> str:
@@ -25,7 +26,7 @@ def add_rows(records: Sequence[Record], report: StatusReport, grace: int) -> Non
     for record in records if holders else ():
         for slot in {slot for slot in record.array_slots().values() if slot.allocation}:
             report.queue.rows.pop((slot.tag, slot.array_index), None)
-            if row := _row(holders[slot.allocation], slot.allocation.partition("/")[0]):
+            if row := _row(holders[slot.allocation], protocol.run_of(slot.allocation)):
                 report.queue.rows[slot.tag, slot.array_index] = row
 
 

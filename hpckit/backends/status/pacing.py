@@ -58,10 +58,12 @@ class Pacer:
         pairs = list(zip(records, watches, strict=False))
         if not all(_is_current(watch.record, record) for record, watch in pairs):
             return None
-        files = [file for record in records for file in _files(record)][:_MOST_FILES]
+        by_run = [_files(record) for record in records]
+        files = [file for own in by_run for file in own][:_MOST_FILES]
         lines = self._ask(f"glance {' '.join(files)}").decode(errors="replace").split("\n") if files else []
         glance = {file: text for file, _, text in (line.partition(":") for line in lines)}
-        if sum(self._is_news(record, watch, glance, now) for record, watch in pairs):  # Each has to see it.
+        glances = [{file: glance[file] for file in own if file in glance} for own in by_run]
+        if sum(self._is_news(*pair, own, now) for pair, own in zip(pairs, glances, strict=True)):  # Each has to see it.
             return None
         return [replace(watch.record or record, awaited=record.awaited) for record, watch in pairs]
 
@@ -112,8 +114,8 @@ class Pacer:
         watch.polled = now
         return watch
 
-    def _is_news(self, record: Record, watch: _Watch, glance: Mapping[str, str], now: float) -> bool:
-        own = {file: glance[file] for file in _files(record) if file in glance}
+    def _is_news(self, record: Record, watch: _Watch, own: Mapping[str, str], now: float) -> bool:
+        """`own` is the run's part of a glance."""
         verdicts = {file.removesuffix(".state"): Verdict.parse(text) for file, text in own.items() if ".state" in file}
         is_cancelled = int(own.get(f"{record.id}/cancelled") or 0) > watch.cancels
         changed = [path for path, verdict in verdicts.items() if verdict and verdict != watch.verdicts.get(path)]

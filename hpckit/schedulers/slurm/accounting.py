@@ -5,6 +5,7 @@ import re
 from hpckit import shell
 from hpckit.errors import InputError
 from hpckit.schedulers.accounting import Accounting, Charge, Details, Queued
+from hpckit.schedulers.slurm import replies
 
 _UNITS = {"": 1 / 2**20, "K": 1 / 2**10, "M": 1, "G": 2**10, "T": 2**20}
 _SACCT = (
@@ -56,10 +57,10 @@ def parse_details(reply: str, tag: str) -> Details:
     if not rows or not rows[0][6].endswith(tag):  # An id may have been used before.
         return details
     _, minutes, cpus, cpu_time, *_ = rows[0]
-    peaks = [_mib(row[4]) / max(1, _number(row[5]) or 1) for row in rows[1:]]
+    peaks = [_mib(row[4]) / max(1, replies.integer(row[5]) or 1) for row in rows[1:]]
     return details._replace(
-        limit_seconds=(_number(minutes) or 0) * 60 or None,
-        cpus=_number(cpus),
+        limit_seconds=(replies.integer(minutes) or 0) * 60 or None,
+        cpus=replies.integer(cpus),
         cpu_seconds=_seconds(cpu_time),
         peak_mib=round(max(peaks, default=0)) or None,
     )
@@ -119,10 +120,6 @@ def _gpus(held: str, asked: str) -> str:
     if typed or total:
         return ",".join([f"{model}:{count}" for model, count in typed] or total)
     return re.sub(r"^(gres[:/])?gpu:?", "", asked) or "1" if "gpu" in asked else ""
-
-
-def _number(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"[0-9]{1,12}", text) else None
 
 
 def _seconds(text: str) -> int | None:

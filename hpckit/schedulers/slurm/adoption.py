@@ -36,7 +36,7 @@ class SlurmAdoption(Adoption):
         """The sections are `@squeue CLUSTER`, `@sacct CLUSTER` and `@script ID`. @failed follows an error."""
         sections = protocol.sections(reply, r"@((?:user|squeue|sacct|script)(?: \S*)?)\n")
         uid = next((heading[5:] for heading in sections if heading.startswith("user ")), None)
-        now = _number(sections.get(f"user {uid}", "").strip()) or 0
+        now = replies.integer(sections.get(f"user {uid}", "").strip()) or 0
         error = "" if uid else "no reply"
         lives: dict[object, list[tuple[JobRow, str]]] = defaultdict(list)
         for heading, text in list(sections.items()):
@@ -79,14 +79,19 @@ class SlurmAdoption(Adoption):
 def _fields(text: str, layouts: Sequence[Sequence[str]]) -> Iterator[Fields]:
     for cells in (line.replace("\x1e", "\n").split("\x1f") for line in text.split("\n")):
         fields = next((dict(zip(names, cells, strict=True)) for names in layouts if len(names) == len(cells)), None)
-        if fields and _ID.fullmatch(fields["id"]) and _number(fields["submit"]) and fields["state"] != "REVOKED":
+        if (
+            fields
+            and _ID.fullmatch(fields["id"])
+            and replies.integer(fields["submit"])
+            and fields["state"] != "REVOKED"
+        ):
             yield fields
 
 
 def _row(fields: Fields, source: str, cluster: str, uid: str | None) -> JobRow:
     number, indices, offset = next(_ID.finditer(fields["id"])).groups()
     live, code = source == "squeue", fields["exit"]
-    if (waited := _number(code)) is not None:  # An older squeue gives what wait() gave.
+    if (waited := replies.integer(code)) is not None:  # An older squeue gives what wait() gave.
         code = f"{waited >> 8 & 255}:{waited & 127}"
     state, _, by = fields["state"].partition(" ")
     # For a job of salloc or srun, squeue's BatchHost is the machine where that was typed.
@@ -106,9 +111,9 @@ def _row(fields: Fields, source: str, cluster: str, uid: str | None) -> JobRow:
         fields["folder"],
         int(fields["submit"]),
         # One that is cancelled while it waits is given a start, but no node.
-        started=_number(fields["start"]) if node and status.state is not State.PENDING else None,
-        ended=None if status.state.active else _number(fields["end"]),
-        restarts=_number(fields.get("restarts", "")) or 0,
+        started=replies.integer(fields["start"]) if node and status.state is not State.PENDING else None,
+        ended=None if status.state.active else replies.integer(fields["end"]),
+        restarts=replies.integer(fields.get("restarts", "")) or 0,
         own_id=fields["own_id"] if "[" not in fields["id"] else "",
         component=bool(int(offset or 0)),
         limit_seconds=limit.seconds if (limit := tokenizer.time(fields["limit"])) else None,
@@ -183,10 +188,6 @@ def _continues(row: JobRow, before: JobRow, state_before: str) -> bool:
     if (row.user, row.folder) != (before.user, before.folder) or (row.live and not row.restarts):
         return False
     return row.live or state_before in _GOES_ON or row.submitted < (before.ended or 0) + _REQUEUE_SECONDS
-
-
-def _number(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"[0-9]{1,12}", text) else None
 
 
 ADOPTION = SlurmAdoption

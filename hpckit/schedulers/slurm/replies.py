@@ -93,3 +93,8 @@ def array_indices(text: str | None) -> Sequence[int]:
         return parse_indices(text) if text else (0,)
     except InputError:
         return ()
+
+
+def integer(text: str) -> int | None:
+    """Of a field that may hold a word instead, such as UNLIMITED."""
+    return int(text) if re.fullmatch(r"[0-9]{1,12}", text) else None
