@@ -5,46 +5,66 @@
 # relink_copies LISTING [deletions]: the copies that the point hasn't changed give way to links, so that they take no room, pass
 # for no output, and are copied anew at its next start. With `deletions`, those that are gone stay so.
 relink_copies() (
-  local kind path start folder='' targets=() staying=() point=${1#"$run"/steps/} version is_known is_handed_on='' large=''
+  local kind point=${1#"$run"/steps/}
   IFS= read -r -n 1 kind <"$1"
-  # A later step may do anything to the point's files, so the small ones stay copies. A large one becomes a hard link,
-  # which can be copied, moved and packed. To root nothing is read-only, so a write would go through that.
-  if is_needed_later "${point%/*}"; then
-    is_handed_on=1
-    ((EUID == 0)) || large=$'\n'$(as_lines <"$1" | awk -F '\002' '{ split($1, facts, " ") } facts[2] > 2 ^ 22 { print $2 }')$'\n'
-  fi
   if ! cd "$run/points/${point%.copies}" 2>/dev/null; then
     :
   elif [[ $kind == c ]]; then # The copying was cut short, and the point never started.
     as_lines <"$1" | tail -n +2 | cut -d $'\002' -f 2- | as_paths | xargs -0 rm -f -- || exit
   else
-    while IFS= read -r -d '' path; do
-      kind=${path%% *} path=${path#* }
-      if [[ $kind == missing ]]; then
-        [[ -z ${2-} ]] || printf '%s\0' "$path" "deleted $(base_of "$path")" >>"${1%.copies}.bases"
-      elif [[ -L $path && $kind == changed ]] && is_own_link "${path#./}" "$(readlink -- "$path")"; then
-        : # An earlier try got this far.
-      elif [[ $kind == changed ]] && is_hard_link "$path"; then
-        staying+=("$path") # Likewise.
-      # A copy that was renamed may have the size and time of the one that it replaced.
-      elif [[ $kind == changed ]] || ! { [[ -L $path ]] || find_version "$path" || cmp -s -- "$path" "$run/shared/$path"; }; then
-        note_base "${1%.copies}.bases" "$path"
-      elif [[ -L $path ]]; then # A relative one may lead to a file that the point has written.
-        if [[ $(readlink -- "$path") == /* ]]; then add_link "$path" shared || exit; else staying+=("$path"); fi
-      elif [[ -n $is_handed_on && $large != *$'\n'"$path"$'\n'* ]] || ! { ((is_known)) || add_version "$path"; }; then
-        staying+=("$path")
-      elif [[ -z $is_handed_on ]]; then
-        add_link "$path" ".hpckit-seen/$version" || exit
-      else # If there are no hard links, the copy stays.
-        ln -f -- "$run/.hpckit-seen/$version/$path" "$path" 2>/dev/null
-        staying+=("$path")
-      fi
-    done < <(with_modes=1 compare_with "$1" . | LC_ALL=C grep -aE '^(same|changed|missing) ' | as_paths)
-    link_targets || exit
-    for ((start = 0; start < ${#staying[@]}; start += 200)); do list_paths "${staying[@]:start:200}" >>"${1%.copies}.links" || exit; done
+    relink_listed "$1" "${point%/*}" "${2-}" || exit
   fi
   rm -f "$1"
 )
+
+# relink_listed LISTING STEP DELETIONS: in the point's folder. The copies that stay as they are gather in `staying`.
+relink_listed() {
+  local line path start bases=${1%.copies}.bases folder='' targets=() staying=() is_handed_on='' large=''
+  # A later step may do anything to the point's files, so the small ones stay copies. A large one becomes a hard link,
+  # which can be copied, moved and packed. To root nothing is read-only, so a write would go through that.
+  if is_needed_later "$2"; then
+    is_handed_on=1
+    ((EUID == 0)) || large=$'\n'$(as_lines <"$1" | awk -F '\002' '{ split($1, facts, " ") } facts[2] > 2 ^ 22 { print $2 }')$'\n'
+  fi
+  while IFS= read -r -d '' line; do
+    path=${line#* }
+    case ${line%% *} in
+      missing) [[ -z $3 ]] || printf '%s\0' "$path" "deleted $(base_of "$path")" >>"$bases" ;;
+      changed) keep_changed_copy "$path" ;;
+      same) if [[ -L $path ]]; then relink_symlink "$path"; else relink_file "$path"; fi || return ;;
+    esac
+  done < <(with_modes=1 compare_with "$1" . | LC_ALL=C grep -aE '^(same|changed|missing) ' | as_paths)
+  link_targets || return
+  for ((start = 0; start < ${#staying[@]}; start += 200)); do list_paths "${staying[@]:start:200}" >>"${1%.copies}.links" || return; done
+}
+
+# keep_changed_copy PATH: the change may also be the link that an earlier try has made.
+keep_changed_copy() {
+  if is_hard_link "$1"; then
+    staying+=("$1")
+  elif [[ ! -L $1 ]] || ! is_own_link "${1#./}" "$(readlink -- "$1")"; then
+    note_base "$bases" "$1"
+  fi
+}
+
+# relink_symlink PATH: a relative one may lead to a file that the point has written.
+relink_symlink() { if [[ $(readlink -- "$1") == /* ]]; then add_link "$1" shared; else staying+=("$1"); fi; }
+
+# relink_file PATH: a copy that was renamed may have the size and time of the one that it replaced, so its bytes decide.
+relink_file() {
+  local version is_known
+  if ! find_version "$1" && ! cmp -s -- "$1" "$run/shared/$1"; then
+    note_base "$bases" "$1"
+  elif [[ -n $is_handed_on && $large != *$'\n'"$1"$'\n'* ]] || ! { ((is_known)) || add_version "$1"; }; then
+    staying+=("$1")
+  elif [[ -z $is_handed_on ]]; then
+    add_link "$1" ".hpckit-seen/$version" || return
+  else # If there are no hard links, the copy stays.
+    ln -f -- "$run/.hpckit-seen/$version/$1" "$1" 2>/dev/null
+    staying+=("$1")
+  fi
+  return 0
+}
 
 # is_needed_later STEP
 is_needed_later() {

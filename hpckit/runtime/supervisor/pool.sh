@@ -63,46 +63,57 @@ run_pool() {
 
 # Gives a verdict to each point that its lane has left without one, and queues the job again for those that are left.
 settle_points() {
-  local left=() orphans=() again='' was_stopped=''
-  for point in "${points[@]}"; do
-    select_point
-    ((last_submission == submission)) || verdict=''
-    [[ $verdict == completed ]] || ((result)) || result=${last_code//-/1}
-    [[ $verdict == completed ]] || ((result)) || result=1
-    if ((last_submission > submission)) || [[ $verdict =~ ^($final_events)$ ]]; then
-      continue
-    elif [[ ! -e $turns/$point ]]; then
-      left+=("$point")
-    else
-      case $verdict in
-        requeued) left+=("$point") again=1 ;;
-        stopped) was_stopped=1 ;;
-        timeout) ;;
-        *) orphans+=("$point") ;;
-      esac
-    fi
-  done
+  local left=() orphans=() was_requeued='' was_stopped='' again=''
+  for point in "${points[@]}"; do sort_point; done
   # The scheduler's signal may have reached the lanes before it reaches this process.
-  [[ -n $stopping$again || -e $turns/late ]] || ((${#left[@]} + ${#orphans[@]} == 0)) || sleep 1
-  if [[ -n $stopping$was_stopped ]]; then
-    again=''
-    ! { has_requeue_left && ! is_cancelled none && was_preempted; } || again=1
-    if [[ -n $again ]]; then record_each requeued "after preemption" "${orphans[@]}"; else record_each stopped '' "${orphans[@]}"; fi
-    [[ -n $stopping$again ]] || record_each cancelled "its job ended before this point's turn" "${left[@]}"
-  else
-    record_each failed "its supervisor was killed" "${orphans[@]}"
-    if [[ -z $again && ! -e $turns/late ]]; then
-      record_each failed "its job couldn't start it" "${left[@]}"
-    elif ! has_requeue_left; then
-      record_each timeout "its job ran out of time before this point's turn" "${left[@]}"
-    fi
-    again=''
-    ! { [[ -e $turns/late ]] && has_requeue_left && ((${#left[@]})); } || again=1
-  fi
+  [[ -n $stopping$was_requeued || -e $turns/late ]] || ((${#left[@]} + ${#orphans[@]} == 0)) || sleep 1
+  if [[ -n $stopping$was_stopped ]]; then settle_after_signal; else settle_after_lanes; fi
   rm -rf "$turns"
   [[ -z $again ]] || requeue
   [[ -z $stopping ]] || { tell_of_end; exit 143; }
   [[ -z $again ]] || record_each timeout "the scheduler refused to queue it again" "${left[@]}"
+}
+
+# `left` gets the points that have yet to run, and `orphans` those that a lane has taken and given no ending.
+sort_point() {
+  select_point
+  ((last_submission == submission)) || verdict=''
+  [[ $verdict == completed ]] || ((result)) || result=${last_code//-/1}
+  [[ $verdict == completed ]] || ((result)) || result=1
+  if ((last_submission > submission)) || [[ $verdict =~ ^($final_events)$ ]]; then
+    return
+  elif [[ ! -e $turns/$point ]]; then
+    left+=("$point")
+  else
+    case $verdict in
+      requeued) left+=("$point") was_requeued=1 ;;
+      stopped) was_stopped=1 ;;
+      timeout) ;;
+      *) orphans+=("$point") ;;
+    esac
+  fi
+}
+
+# This and the next set `again` if the job is to be queued again.
+settle_after_signal() {
+  if has_requeue_left && ! is_cancelled none && was_preempted; then
+    again=1
+    record_each requeued "after preemption" "${orphans[@]}"
+  else
+    record_each stopped '' "${orphans[@]}"
+    [[ -n $stopping ]] || record_each cancelled "its job ended before this point's turn" "${left[@]}"
+  fi
+}
+
+settle_after_lanes() {
+  record_each failed "its supervisor was killed" "${orphans[@]}"
+  if [[ -z $was_requeued && ! -e $turns/late ]]; then
+    record_each failed "its job couldn't start it" "${left[@]}"
+  elif ! has_requeue_left; then
+    record_each timeout "its job ran out of time before this point's turn" "${left[@]}"
+  elif [[ -e $turns/late ]] && ((${#left[@]})); then
+    again=1
+  fi
 }
 
 # record_each EVENT REASON POINT...
