@@ -19,7 +19,20 @@ if TYPE_CHECKING:
     from hpckit.states import State
 
 __version__ = "0.1.0"
-__all__ = ["CallError", "Executor", "HpckitError", "InputError", "Job", "Run", "State", "UnreachableError", "get", "render", "status", "submit"]
+__all__ = [
+    "CallError",
+    "Executor",
+    "HpckitError",
+    "InputError",
+    "Job",
+    "Run",
+    "State",
+    "UnreachableError",
+    "get",
+    "render",
+    "status",
+    "submit",
+]
 
 _HOMES = {
     "api": ("get", "status", "submit"),

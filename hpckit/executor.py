@@ -1,7 +1,6 @@
 """`concurrent.futures` for a cluster."""
 
 import concurrent.futures
-import os
 import sys
 import threading
 import time

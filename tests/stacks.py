@@ -156,5 +156,7 @@ def _build(name):
 
 
 if __name__ == "__main__":
-    built = [_build(name) for name in sys.argv[1:] or (*STACKS, "conda", "openmpi5", "live", "google", "det")]
+    built = [
+        _build(name) for name in sys.argv[1:] or (*STACKS, "conda", "openmpi5", "live", "hydra-job", "google", "det")
+    ]
     sys.exit(not all(built))

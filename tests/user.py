@@ -43,20 +43,25 @@ class User:
             if active := [run["id"] for run in runs if run["state"] in ("pending", "running")]:
                 self("cancel", *active, status=None)
 
-    def __call__(self, *words, status=0, input="", env=None, timeout=300):
+    def __call__(self, *words, status=0, input="", env=None, timeout=300, program=COMMAND):
         """Run a command to its end, and check its exit status unless that is None."""
-        child = self.start(*words, env=env)
+        child = self.start(*words, env=env, program=program)
         stdout, stderr = child.communicate(input, timeout)
         self._children.remove(child)
         assert "in _dispatch\n" not in stderr, stderr  # hpckit's own traceback, and not a job's.
         assert status in (None, child.returncode), f"exit status {child.returncode}\n{stdout}\n{stderr}"
         return subprocess.CompletedProcess(words, child.returncode, stdout, stderr)
 
-    def start(self, *words, env=None):
+    def python(self, *words, **options):
+        """As a call, for a program of the user's own that uses hpckit."""
+        self._submitted = True
+        return self(*words, program=[sys.executable], **options)
+
+    def start(self, *words, env=None, program=COMMAND):
         self._submitted |= bool({"submit", "run", "alloc", "jupyter", "ide", "shell"} & set(words[:1]))
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         child = subprocess.Popen(
-            [*COMMAND, *map(str, words)],
+            [*program, *map(str, words)],
             cwd=self.project,
             env=os.environ | self.env | (env or {}),
             encoding="utf-8",

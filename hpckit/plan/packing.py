@@ -92,7 +92,7 @@ def in_turn(one: Merged, merge: Callable[[Mapping[str, object]], Merged], profil
 
 
 def is_auto(tree: Tree) -> bool:
-    return bool(given := tree.get("points_per_job")) and given.value == AUTO
+    return bool((given := tree.get("points_per_job")) and given.value == AUTO)
 
 
 def _is_grouped(tree: Tree) -> bool:

@@ -3,23 +3,23 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
-from hpckit import feedback, importing
+from hpckit import backends, feedback, importing
 from hpckit.backends.staging import inputs
 from hpckit.config import layers, schema
 from hpckit.config.annotations import Annotations
 from hpckit.config.profile import Profile
 from hpckit.config.request import Request
-from hpckit.errors import InputError
+from hpckit.errors import HpckitError, InputError
 from hpckit.importing import scripts
 from hpckit.plan import param_paths
 from hpckit.plan.steps import Plan
-from hpckit.records import CHAINS_LABEL, ORIGIN_LABEL, POINT_LABEL, JobKey, Record, Submission
+from hpckit.records import CALLS_LABEL, CHAINS_LABEL, ORIGIN_LABEL, POINT_LABEL, JobKey, Record, Submission
 from hpckit.runs import finding, resubmitting, stored_code, stored_job, submitting
 from hpckit.runs.selection import Selection
 from hpckit.transfer.code.snapshot import Snapshot, StoredSnapshot
 
 # The others say where things lie on the run's own cluster.
-_PORTABLE_LABELS = (finding.SUBMITTED_IN, finding.JOB_FILE, CHAINS_LABEL, POINT_LABEL)
+_PORTABLE_LABELS = (finding.SUBMITTED_IN, finding.JOB_FILE, CALLS_LABEL, CHAINS_LABEL, POINT_LABEL)
 
 
 def rerun(
@@ -55,7 +55,9 @@ def rerun(
     with ExitStack() as stack:
         code = None if fresh_code else resubmitting.earlier_code(record, plan, sent)
         moved = _fetched(record, sent, plan, stack) if code and is_moved else None
-        return submitting.start(plan, earlier_code=moved or code, labels=labels, yes=yes, allocation=allocation)
+        return submitting.start(
+            plan, earlier_code=moved or code, labels=labels, yes=yes, allocation=allocation, calls=_calls(record)
+        )
 
 
 def _own_uploads(record: Record, sent: Submission, job: JobKey, labels: Mapping[str, str]) -> dict[str, str]:
@@ -107,6 +109,17 @@ def _on_cluster(request: Request, record: Record, profile: Profile, fresh_code: 
     if changed := scripts.changed(moved):
         raise InputError(f"{changed[0]} has changed since run {record.id}", "add --fresh-code to move it as it is now")
     return scripts.frozen(moved, again=True)
+
+
+def _calls(record: Record) -> bytes:
+    if CALLS_LABEL not in record.labels:
+        return b""
+    with backends.connect(record.profile).open_folder(record) as folder:
+        if not (archive := folder.read_calls()):
+            raise HpckitError(
+                f"the arguments of run {record.id} are gone from {record.profile.name}", "make a new call"
+            )
+    return archive
 
 
 def _fetched(record: Record, sent: Submission, plan: Plan, stack: ExitStack) -> Snapshot:

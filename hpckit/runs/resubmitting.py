@@ -17,12 +17,13 @@ from hpckit.errors import HpckitError, InputError
 from hpckit.importing import conversion, scripts
 from hpckit.plan import cost, param_paths
 from hpckit.plan.steps import Plan
-from hpckit.records import Job, Record, Submission
+from hpckit.records import CALLS_LABEL, Job, Record, Submission
 from hpckit.runs import allocations, finding, index, planning, preparing, stored_job, submitting
 from hpckit.runs.selection import Selection
 from hpckit.states import State
 
 _NOT_OF_JOBS = {"version", "description", "notes", "ssh", "max_gpu_hours"}
+_OF_CALLS = {"command", "script", "steps", "launcher", "params", "params_as", "sweep", "sweep_file", "samples", "array"}
 
 
 def resume(
@@ -101,6 +102,8 @@ def planned(
     """`stored` is the run's job, or a part of it, on the cluster that is to run it."""
     if allocation and record.is_allocation:
         raise InputError(f"run {record.id} is an allocation itself", "leave out --in")
+    if CALLS_LABEL in record.labels:
+        _check_call(record, stored, overrides)
     problems = Problems()
     request = allocations.entered(stored.overridden(overrides, problems), allocation)
     keeps_profile = stored.profile is record.profile
@@ -121,6 +124,15 @@ def planned(
         if isinstance(plan.code.root, str) and not any(key.partition(".")[0] == "code" for key in overrides):
             _check_fresh_folder(record, Path(plan.code.root))
     return plan
+
+
+def _check_call(record: Record, stored: Request, overrides: Mapping[str, object]) -> None:
+    """Its params only describe the pickled arguments, and its command knows how one launcher numbers the ranks."""
+    changed = [key for key in overrides if key.partition(".")[0] in _OF_CALLS]
+    launcher = schema.find(stored.merged, "launcher")
+    changed += ["launcher"] if launcher and launcher.value != record.labels[CALLS_LABEL] else []
+    if changed := changed + ["arguments"] * bool(stored.args):
+        raise InputError(f"run {record.id} is a function call, whose {changed[0]} can't change", "make a new call")
 
 
 def _check_template(record: Record) -> None:

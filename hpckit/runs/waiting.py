@@ -32,7 +32,7 @@ def watch(
 ) -> Iterator[None]:
     """Poll until their jobs, or `only` that one, are over and nothing is `unfinished`, yielding after each poll.
 
-    With `retries`, a lost connection is opened again. At the `deadline`, by `time.monotonic`, it stops even without one.
+    With `retries`, it outlasts a lost connection. At the `deadline`, by `time.monotonic`, it stops in any case.
     """
     last_answer, last_certain, lost, over = None, time.monotonic(), False, False
     summaries: dict[Selection, str] = {}

@@ -4,7 +4,9 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,12 +14,14 @@ from omegaconf import DictConfig
 
 from hpckit import registry
 from hpckit.config import params, schema
+from hpckit.config.annotations import Annotations
 from hpckit.config.job import OVERRIDES
 from hpckit.config.request import Request
 from hpckit.config.schema.yaml_reader import Where
-from hpckit.errors import InputError, UnreachableError
+from hpckit.errors import CallError, InputError, UnreachableError
 from hpckit.runs.calls import calling, futures, labels
 from hpckit.runs.calls.futures import CallFuture
+from hpckit.runs.calls.pickling import Call
 from hpckit.transfer import globs
 
 from .config import HpckitLauncherConf
@@ -39,6 +43,7 @@ class Batches:
         self._callers: dict[str, calling.Caller] = {}
         self._tracker = futures.Tracker(outage_seconds=math.inf)  # Giving up would lose the sweeper's study.
         self._has_connected = False
+        self._tag = f"hydra-{time.strftime('%m%d-%H%M%S')}"
 
     def run(self, task: Callable[..., Any], jobs: Sequence[HydraJob]) -> list[tuple[Any, BaseException | None]]:
         """What each job returned or raised. Those with the same launcher keys make one run."""
@@ -50,13 +55,14 @@ class Batches:
         awaited: dict[int, CallFuture[Any]] = {}
         for keys, numbers in groups.items():
             own = [jobs[number] for number in numbers]
-            points, shown = [[((job.config,), {})] for job in own], [dict(_params(job.overrides)) for job in own]
+            points: list[list[Call]] = [[((job.config,), {})] for job in own]
+            shown = [dict(_params(job.overrides)) for job in own]
             submit = partial(self._callers[keys].submit, task, points, is_map=True, params=shown)
             record = self._patiently(submit)
             self._has_connected = True
             self._log.info(
                 f"Queued {len(own)} job{'s' * (len(own) > 1)} on {record.profile.name} as run {record.id},"
-                " for hpckit status, logs, results and fetch. It goes on if this program ends."
+                f" which goes on if this program ends. See: hpckit results --tag {self._tag}"
             )
             if own[0].keys.wait:
                 awaited |= zip(numbers, self._tracker.add(record), strict=True)
@@ -75,7 +81,7 @@ class Batches:
             try:
                 return action()
             except UnreachableError as error:
-                if not self._has_connected or isinstance(error.__cause__, RemoteTraceback):
+                if not self._has_connected:
                     raise
                 self._log.warning(f"{error.problem}; trying again")
                 time.sleep(_PAUSE)
@@ -84,7 +90,8 @@ class Batches:
         asked, held = calling.read(keys.job, {}, keys.cluster, keys.inside)
         for layer in (keys.as_job(), {"environment": keys.environment}, keys.job_keys):
             asked = replace(asked, layers=(*asked.layers, schema.load(OVERRIDES, layer, Where("hydra.launcher"))))
-        return calling.Caller(asked.with_layer(self._implied(asked, keys)), held, keeps_code=True, packs=False)
+        asked = asked.with_layer(self._implied(asked, keys)).annotated(Annotations(tags=[self._tag]))
+        return calling.Caller(asked, held, keeps_code=True, packs=False)
 
     def _implied(self, asked: Request, keys: HpckitLauncherConf) -> dict[str, object]:
         def given(key: str) -> Any:

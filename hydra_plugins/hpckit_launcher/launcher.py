@@ -17,7 +17,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 from .config import HpckitLauncherConf
 
 if TYPE_CHECKING:
-    from .batches import Batches
+    from ._batches import Batches
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class HpckitLauncher(Launcher):
         from hpckit.errors import InputError
         from hpckit.runtime.call import hydra_job
 
-        from .batches import Batches, HydraJob
+        from ._batches import Batches, HydraJob
 
         sweep_dir = Path(str(self._config.hydra.sweep.dir))
         sweep_dir.mkdir(parents=True, exist_ok=True)

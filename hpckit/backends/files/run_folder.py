@@ -77,6 +77,10 @@ class RunFolder(AbstractContextManager["RunFolder"]):
         """The last `size` bytes of those files that exist. All lie under `run-dir/`."""
         return {name: piece for name in names if (piece := self.read(name, -size, size))}
 
+    def read_calls(self) -> bytes:
+        """The archive of a run of function calls. Nothing, if it is gone."""
+        return whole.getvalue() if (whole := self.read_whole("run-dir/submissions/1/calls")) else b""
+
     def time_of(self, submission: Submission) -> float:
         """When it arrived, by the clock that dates the run's files."""
         found = self.entries(f"run-dir/submissions/{submission.number}/submission.json")
@@ -115,7 +119,10 @@ class ShellRunFolder(RunFolder):
             for total, path in ((int(total), path) for total, path in totals if path != "total"):
                 piece = stream.read(min(total, size))
                 found[f"run-dir/{path}"] = FilePiece(total - len(piece), piece, total)
-            if stream.tell() != sum(min(int(total), size) for total, path in totals if path != "total") or stream.read():
+            if (
+                stream.tell() != sum(min(int(total), size) for total, path in totals if path != "total")
+                or stream.read()
+            ):
                 raise HpckitError(f"the files of run {self._record.id} changed while they were read", "try again")
         return found
 

@@ -21,7 +21,7 @@ from hpckit.backends.staging import bundle
 from hpckit.errors import HpckitError, InputError, UnreachableError
 from hpckit.formatting import show_count, show_size
 from hpckit.plan.steps import Plan
-from hpckit.records import Record
+from hpckit.records import CALLS_LABEL, Record
 from hpckit.transfer import cache, listing, sources
 from hpckit.transfer.listing import FILE, FileEntry
 
@@ -111,7 +111,9 @@ def _upload(api: GoogleApi, request: SubmitRequest, home: str, placed: Json) -> 
             file.seek(0)
             api.write(f"{home}/code.tar", file)
     scripts = io.BytesIO()
-    bundle.write(replace(request, code=None), scripts)
+    bundle.write(replace(request, code=None, calls=b""), scripts)
+    if request.calls:  # Apart, since the VM of a resume needs it too.
+        api.write(f"{home}/calls", request.calls)
     settings = {
         "storage": api.layout.storage,
         "folder": api.layout.folder(record.id),
@@ -121,6 +123,7 @@ def _upload(api: GoogleApi, request: SubmitRequest, home: str, placed: Json) -> 
         "user": api.layout.owner[USER_LABEL],
         "step": step.name,
         "has_code": bool(code),
+        "has_calls": CALLS_LABEL in record.labels,
         "inputs": placed,
         "keep_alive": step.keep_alive.seconds if step.keep_alive else 0,
     }

@@ -9,7 +9,7 @@ A run's folder holds, so that one listing tells all about it:
     visit-N                        how far a VM that a user has entered is in saving its files; see agent/visits.py
     kept-N/                        what was written on it that couldn't join the outputs
     state, log                     the supervisor's verdicts, and what the job printed
-    submissions/N/                 what that VM fetches: agent.pyz, settings.json, bundle.tar and code.tar
+    submissions/N/                 what that VM fetches: agent.pyz, settings.json, bundle.tar, code.tar and calls
     outputs/                       the files that the job made or changed
     run-dir/                       those that it wrote into $HPCKIT_RUN_DIR
     outputs.links, run-dir.links   its links to folders and into inputs, as JSON

@@ -52,6 +52,9 @@ class BucketRunFolder(RunFolder):
         start = max(total + start, 0) if start < 0 else start
         return FilePiece(start, self._api.read(address, start, size) if start < total else b"", total)
 
+    def read_calls(self) -> bytes:
+        return self._api.read(f"{self._folder}/submissions/1/calls")
+
     def contents(self, jobs: Sequence[Job], patterns: Sequence[str]) -> Contents:
         return fetching.contents(self._api, self._record, self._tree)
 

@@ -8,14 +8,14 @@ from typing import Any
 
 from hpckit import feedback
 from hpckit.cli import options, run_tables, terminal
-from hpckit.config import metrics
+from hpckit.config import annotations, metrics
 from hpckit.config.schema import did_you_mean
 from hpckit.errors import HpckitError, InputError
 from hpckit.formatting import show_names
 from hpckit.runs import results
 from hpckit.runs.results import grouping, plotting
 from hpckit.runs.results.grouping import Row
-from hpckit.runs.run import look_up, selection_of
+from hpckit.runs.run import Run, look_up, selection_of
 
 EXAMPLES = (
     "hpckit results sweep --sort accuracy --descending",
@@ -29,6 +29,8 @@ Columns = dict[str, list[Any]]
 def configure(parser: ArgumentParser) -> None:
     text = "ids, jobs' names, or parts such as RUN/3 (default: the latest)"
     parser.add_argument("runs", nargs="*", metavar="RUN", help=text)
+    tag = options.checked(annotations.tag)
+    parser.add_argument("--tag", action="append", default=[], type=tag, metavar="T", help="all runs with this tag, too")
     parser.add_argument("--sort", metavar="COLUMN", help="sort by a param or a metric; empty cells come last")
     parser.add_argument("--descending", action="store_true", help="the largest first")
     text = "a row for each value of this param, with means and standard deviations; also lr,depth"
@@ -51,7 +53,8 @@ def run(args: Namespace) -> None:
         feedback.warn("--descending does nothing without --sort")
     if args.plot:
         plotting.check(args.plot)
-    selections = [selection_of(look_up(name)) for name in args.runs or [None]]
+    named = [look_up(name) for name in args.runs or ([] if args.tag else [None])]
+    selections = list(map(selection_of, [*named, *_tagged(args.tag)]))
     collected = (row for each in selections for row in results.collect(each.refresh(), args.read))
     rows: Sequence[Row] = list({(row["run"], row["step"], row["point"]): row for row in collected}.values())
     results.warn_of_other_differences(selections)
@@ -75,6 +78,18 @@ def run(args: Namespace) -> None:
         terminal.print_table(headers, cells, keys=len(keys) or own.index("state") + ("point" not in own))
         if common:
             terminal.print_words("\nParams of all:", run_tables.assignments({k: v[0] for k, v in common.items()}))
+
+
+def _tagged(tags: Sequence[str]) -> list[Run]:
+    if not tags:
+        return []
+    from hpckit.runs import searching
+
+    if not (found := searching.search(searching.Query(tags=tags), (), None, None, waiting=False)):
+        raise InputError(
+            f"no run has the tag {' and '.join(tags)}", "`hpckit status --cluster C` finds other machines' runs"
+        )
+    return found[::-1]
 
 
 def _tell_of_missing_metrics(rows: Sequence[Row]) -> None:

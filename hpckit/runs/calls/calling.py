@@ -15,8 +15,6 @@ from hpckit.config import layers, schema
 from hpckit.config.job import OVERRIDES
 from hpckit.config.request import Request
 from hpckit.config.schema.yaml_reader import Where
-from hpckit.runs.planning import ClusterName, JobSource
-from hpckit.runs.run import Run, find_allocation
 from hpckit.errors import HpckitError, InputError
 from hpckit.formatting import show_names
 from hpckit.plan import preparation
@@ -25,6 +23,8 @@ from hpckit.records import CALLS_LABEL, Record
 from hpckit.runs import allocations, finding, planning, submitting
 from hpckit.runs.calls import archive, imports, labels, pickling
 from hpckit.runs.calls.pickling import Call
+from hpckit.runs.planning import ClusterName, JobSource
+from hpckit.runs.run import Run, find_allocation
 from hpckit.runtime.call.running import IMPORTING
 from hpckit.transfer.code.snapshot import Snapshot
 
@@ -33,7 +33,7 @@ _CHECK = f"python3 {_ARCHIVE} check . 0 0"
 _NOT_OF_CALLS = ("script", "steps", "sweep", "sweep_file", "samples", "array")
 _OF_MAPS = ("max_parallel", "points_per_job", "points_at_once")
 _MOST_LABELLED = 1000  # Each point's script has the params of all.
-_MAKE_IT_IMPORTABLE = "define it with `def` at the top of a file, and submit under `if __name__ == \"__main__\":`"
+_MAKE_IT_IMPORTABLE = 'define it with `def` at the top of a file, and submit under `if __name__ == "__main__":`'
 
 
 def read(
@@ -43,7 +43,9 @@ def read(
     if "command" in keys or (isinstance(job, Mapping) and "command" in job):
         raise InputError("command: the function takes its place", "leave it out; `hpckit.submit` runs a command")
     if "max_workers" in keys or isinstance(job, int):
-        raise InputError("max_workers: a cluster has no workers", "max_parallel limits how many jobs of a map run at once")
+        raise InputError(
+            "max_workers: a cluster has no workers", "max_parallel limits how many jobs of a map run at once"
+        )
     if job is None or isinstance(job, Mapping):
         job, keys = ({**job}, keys) if job else (keys, {})
     held = find_allocation(inside, cluster)
@@ -52,8 +54,16 @@ def read(
 
 
 class Caller:
-    def __init__(self, asked: Request, allocation: Record | None, *, yes: bool, keeps_code: bool = False) -> None:
-        """With `keeps_code`, all runs have the code of the first."""
+    def __init__(
+        self,
+        asked: Request,
+        allocation: Record | None,
+        *,
+        yes: bool = False,
+        keeps_code: bool = False,
+        packs: bool = True,
+    ) -> None:
+        """With `keeps_code`, all runs have the code of the first. With `packs`, a map's calls share jobs by default."""
         if IMPORTING in os.environ:
             fix = 'move those lines under `if __name__ == "__main__":`'
             raise InputError("a module makes an Executor as it is imported, so each call would submit again", fix)
@@ -63,6 +73,7 @@ class Caller:
                 raise InputError(f"{asked.source}: {key}: a function call can't have it", fix)
         self._asked, self._allocation, self._yes = allocations.entered(asked, allocation), allocation, yes
         self._keeps_code, self._warned, self._lock = keeps_code, set[str](), threading.Lock()
+        self._packs = packs
         self._first: Record | None = None
         self._code: Snapshot | None = None
         self._knows_python = False
@@ -92,7 +103,10 @@ class Caller:
                 record = submitting.start(
                     plan,
                     earlier_code=code,
-                    labels={finding.SUBMITTED_IN: str(finding.working_directory() or ""), CALLS_LABEL: self._step.launcher},
+                    labels={
+                        finding.SUBMITTED_IN: str(finding.working_directory() or ""),
+                        CALLS_LABEL: self._step.launcher,
+                    },
                     yes=self._yes,
                     allocation=self._allocation,
                     is_followed=True,
@@ -124,7 +138,7 @@ class Caller:
             return keys | dict.fromkeys(_OF_MAPS) | ({"params": params[0]} if params and params[0] else {})
         alike = params and params[0] and all(each.keys() == params[0].keys() for each in params)
         keys["sweep"] = list(params) if alike else {"call": f"0..{count - 1}"}
-        if not any(self._asked.merged.get(key) for key in ("points_per_job", "points_at_once")):
+        if self._packs and not any(self._asked.merged.get(key) for key in ("points_per_job", "points_at_once")):
             keys["points_per_job"] = "auto"
         return keys
 
@@ -149,7 +163,7 @@ class Caller:
         probing = replace(self._step, environment=replace(asked, prepare=(_CHECK,)))
         if asked.setup or any(preparation.problems(probing, self._plan.profile)):
             feedback.warn(
-                f"the call needs Python {archive.PYTHON}, since {by_value}; only the job itself can check that it has it"
+                f"the call needs Python {archive.PYTHON}, since {by_value}; only the job can check its version"
                 f"\n  or {_MAKE_IT_IMPORTABLE}"
             )
             return {}
@@ -165,7 +179,7 @@ class Caller:
         edited = [name for name in sources if present.manifest.get(name) != before.manifest[name]]
         if edited:
             outcome = "keeps the code that it began with" if self._keeps_code else "now runs the new code"
-            feedback.warn(f"these files have changed since run {self._first.id}; {plan.name} {outcome}:{show_names(edited, 5)}")
+            feedback.warn(f"edited since run {self._first.id}; {plan.name} {outcome}:{show_names(edited, 5)}")
         if self._keeps_code:
             return EarlierCode(self._first, 1)
         self._code = present

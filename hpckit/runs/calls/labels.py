@@ -24,7 +24,8 @@ def params(function: Callable[..., Any], call: Call, declared: Collection[str]) 
     """Numbers, booleans and paths. Text may be a secret, so it counts only for a param that the job has `declared`."""
     args, named = call[0], dict(call[1])
     while isinstance(function, partial):
-        function, args, named = function.func, (*function.args, *args), function.keywords | named
+        args, named = (*function.args, *args), function.keywords | named
+        function = function.func
     with suppress(TypeError, ValueError):  # It has no signature, or takes other arguments.
         named = inspect.signature(function).bind_partial(*args).arguments | named
     shown = {

@@ -47,7 +47,9 @@ class _ByName(pickle.Pickler):
             return NotImplemented
         module, name = named
         if "<" in name:
-            raise _NotImportableError("it is a lambda" if "<lambda>" in name else f"{name} is defined inside a function")
+            raise _NotImportableError(
+                "it is a lambda" if "<lambda>" in name else f"{name} is defined inside a function"
+            )
         if module == "__main__" and (module, name) not in self._names:
             main = script.running()
             if why := main.obstacle(name.partition(".")[0]) if main else f"{name} is defined in no file":
@@ -82,7 +84,9 @@ def dumps(function: Callable[..., Any], points: Sequence[Sequence[Call]]) -> Pic
         return _dumps(_ByValue, function, points, reason)
     except _REFUSALS as error:
         fix = "pass plain data, and open files and connections inside the function"
-        raise InputError(f"the function, its arguments or a global that it uses can't be pickled: {error}", fix) from None
+        raise InputError(
+            f"the function, its arguments or a global that it uses can't be pickled: {error}", fix
+        ) from None
 
 
 def _dumps(

@@ -11,10 +11,10 @@ from typing import Any
 
 from hpckit import backends
 from hpckit.backends.files.run_folder import FilePiece
-from hpckit.errors import CallError, HpckitError, InputError
+from hpckit.errors import CallError, HpckitError
 from hpckit.formatting import show_size
-from hpckit.records import CALLS_LABEL, Job, JobKey, Record
-from hpckit.runs import explaining, stored_job
+from hpckit.records import Job, JobKey, Record
+from hpckit.runs import explaining
 from hpckit.runs.selection import Selection
 from hpckit.runtime.call import running
 from hpckit.states import State
@@ -62,6 +62,7 @@ class Outcome:
 
     def _raised(self) -> BaseException:
         stream = self._pickle()
+        error: Exception | None
         try:
             error = _Unpickler(stream, self.facts["script"]).load()
         except Exception:  # Its class is missing here, or differs.
@@ -74,7 +75,9 @@ class Outcome:
     def _ending(self) -> CallError:
         if self._job.state is State.COMPLETED:
             cause = self._job.reason or "its process exited before the function returned, or the file is gone"
-            return CallError(f"run {self._reference} has left no result: {cause}", f"see `hpckit logs {self._reference}`")
+            return CallError(
+                f"run {self._reference} has left no result: {cause}", f"see `hpckit logs {self._reference}`"
+            )
         why = explaining.explain(self._selection)
         error = CallError("\n".join(map(str, why)))
         error.why = why[0]
@@ -85,7 +88,9 @@ class Outcome:
         assert tail
         name = _name(record, self._job)
         if tail.total > MOST_BYTES:
-            problem = f"the result of {self._reference} is {show_size(tail.total)}, and the limit {show_size(MOST_BYTES)}"
+            problem = (
+                f"the result of {self._reference} is {show_size(tail.total)}, and the limit {show_size(MOST_BYTES)}"
+            )
             raise HpckitError(problem, f"get it with `hpckit fetch {record.id} {name}`, and `pickle.load` that file")
         if not tail.start:
             return io.BytesIO(tail.data)

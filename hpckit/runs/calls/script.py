@@ -36,7 +36,9 @@ class Script:
         guard = '`if __name__ == "__main__":`'
         if name in self._bound_under_guard:
             return f"{name} is defined under {guard}, which an import of {self.path.name} leaves out"
-        if (line := _running_line()) and not any(each.lineno <= line <= (each.end_lineno or 0) for each in self._guarded):
+        if (line := _running_line()) and not any(
+            each.lineno <= line <= (each.end_lineno or 0) for each in self._guarded
+        ):
             return f"{self.path.name}:{line} is not under {guard}, so an import of it would submit again"
         return ""
 
@@ -50,7 +52,9 @@ class Script:
             used |= found
             waiting += found
         unused = [node for node in self._tree.body if isinstance(node, _DEFINITIONS) and node.name not in used]
-        run_on_import = {node.id for node in _outside([*unused, *self._guarded], self._tree) if isinstance(node, ast.Name)}
+        run_on_import = {
+            node.id for node in _outside([*unused, *self._guarded], self._tree) if isinstance(node, ast.Name)
+        }
         changed = {name for node in self._guarded for name in _changed(node)}
         for node in (each for each in unused if each.name not in run_on_import):
             tables = (table for table in self._table.get_children() if table.get_name() == node.name)
@@ -75,7 +79,9 @@ def _running_line() -> int:
     """Of the script's top level, unless that has ended."""
     frame = sys._current_frames().get(threading.main_thread().ident or 0)
     own = vars(sys.modules["__main__"])
-    lines = (n for each, n in traceback.walk_stack(frame) if each.f_globals is own and each.f_code.co_name == "<module>")
+    lines = (
+        n for each, n in traceback.walk_stack(frame) if each.f_globals is own and each.f_code.co_name == "<module>"
+    )
     return next(lines, 0) if frame else 0
 
 
@@ -102,8 +108,9 @@ def _changed(root: ast.AST) -> Iterator[str]:
     for node in ast.walk(root):
         if isinstance(node, ast.Global):
             yield from node.names
-        elif isinstance(node, ast.Attribute | ast.Subscript):
-            if not isinstance(node.ctx, ast.Load) or getattr(node, "attr", "") in _CHANGING_METHODS:
-                while isinstance(node, ast.Attribute | ast.Subscript):
-                    node = node.value
-                yield from [node.id] if isinstance(node, ast.Name) else []
+        elif isinstance(node, ast.Attribute | ast.Subscript) and (
+            not isinstance(node.ctx, ast.Load) or getattr(node, "attr", "") in _CHANGING_METHODS
+        ):
+            while isinstance(node, ast.Attribute | ast.Subscript):
+                node = node.value
+            yield from [node.id] if isinstance(node, ast.Name) else []

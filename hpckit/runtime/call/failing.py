@@ -41,7 +41,9 @@ def report(error: BaseException, path: str, facts: dict[str, str], *, has_peers:
     if isinstance(error, SystemExit):
         summary = f"SystemExit: the function called sys.exit({error.code!r}), and so returned nothing"[:1000]
     elif not frames and running.IMPORTING not in os.environ and not isinstance(error, OSError):
-        summary = f"{summary}\nhpckit: the function couldn't be called with these arguments, or its result can't be pickled"
+        summary = (
+            f"{summary}\nhpckit: the function couldn't be called with these arguments, or its result can't be pickled"
+        )
         text = summary + "\n"
     print(text, end="", file=sys.stderr)
     while len(ascii(text)) > _MOST_BYTES:

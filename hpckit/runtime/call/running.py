@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _pickle  # `pickle` would take as long to import as Python takes to start.
-
 import os
 import sys
 
@@ -111,7 +110,11 @@ def _metrics(value: Any) -> dict[str, str]:
     found = {}
     for _, (name, item) in zip(range(_MOST_METRICS), named):
         number = item.item() if getattr(item, "shape", None) == () and hasattr(item, "item") else item
-        if type(name) is str and len(name) <= 50 and (type(number) is float or (type(number) is int and abs(number) < 1e99)):
+        if (
+            type(name) is str
+            and len(name) <= 50
+            and (type(number) is float or (type(number) is int and abs(number) < 1e99))
+        ):
             found[name] = repr(number)
     return found
 

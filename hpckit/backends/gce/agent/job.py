@@ -146,6 +146,9 @@ class Agent:
         for name in ["bundle.tar", "code.tar"] if self._settings["has_code"] else ["bundle.tar"]:
             self._bucket.download(f"{self._folder}/submissions/{self._number}/{name}", self._home / name)
             _untar(self._home / name, self._home)
+        if self._settings["has_calls"]:
+            (first := self._home.with_name("1")).mkdir(exist_ok=True)
+            self._bucket.download(f"{self._folder}/submissions/1/calls", first / "calls")
         if self._settings["has_code"]:
             _untar(self._home / "code" / "base.tar.gz", self._shared)
         # The VM's copy of an input is the job's own, so what the job writes there is an output like any other.
