@@ -103,3 +103,22 @@ def test_what_would_take_the_whole_job_is_refused(changes, words):
 )
 def test_doubtful_packing_is_warned_of(changes, words):
     assert any(words in warning for warning in plan(SWEEP, "scheduler: slurm", set=changes).warnings)
+
+
+@pytest.mark.parametrize(
+    ("keys", "profile", "per_job", "time"),
+    [
+        ({"resources.time": "1m"}, SITE, 25, "25m"),
+        ({"resources.time": "1m", "max_parallel": 50}, SITE, 4, "4m"),
+        ({"resources.time": "1h"}, SITE, 4, "4h"),
+        ({"resources.time": "3h"}, SITE, 1, "3h"),
+        ({"resources.time": "3h"}, f"{SITE}    max_jobs: 100", 2, "6h"),
+        ({"resources.time": "1h", "resources.gpus": 1}, SITE.replace("8h", "2h"), 2, "2h"),  # Not in `long`.
+        ({"resources.time": "1m", "max_requeues": 1}, SITE, 1, "1m"),
+        ({}, "scheduler: slurm", 25, "None"),
+    ],
+)
+def test_auto_shares_short_points_among_few_jobs_and_each_keeps_its_own_limit(keys, profile, per_job, time):
+    made = step("command: echo $n\nsweep: {n: 1..200}\npoints_per_job: auto", profile, set=keys)
+    assert (made.points_per_job, str(made.resources.time)) == (per_job, time)
+    assert str(made.as_point.resources.time) == keys.get("resources.time", "None")

@@ -113,7 +113,7 @@ class Caller:
                     calls=archive.build(pickles, found, chunked=chunked),
                 )
             except HpckitError as error:
-                if other := re.search(r"the job's Python is ([\d.]+), not", error.problem):
+                if other := re.search(r"The job's Python is ([\d.]+), not", error.problem):
                     raise _other_python(pickles.by_value, other[1]) from None
                 raise
             self._knows_python |= bool(pickles.by_value)

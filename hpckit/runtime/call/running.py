@@ -37,7 +37,7 @@ def main() -> None:
     archive, launcher, shared, point, attempt = sys.argv[:5]
     settings = _load(archive, 0)
     if settings["python"] not in ("", "{}.{}".format(*sys.version_info)):
-        sys.exit(f"hpckit: the job's Python is {sys.version_info[0]}.{sys.version_info[1]}, not {settings['python']}")
+        sys.exit(f"The job's Python is {sys.version_info[0]}.{sys.version_info[1]}, not {settings['python']}.")
     if launcher == "check":
         return
     _Unpickler.by_value = bool(settings["python"])
