@@ -23,12 +23,12 @@ def square(n):
 
 def with_submitit(count):
     executor = submitit.SlurmExecutor("logs")
-    executor.update_parameters(time=1)
+    executor.update_parameters(time=5)
     jobs = executor.map_array(square, range(count)) if count > 1 else [executor.submit(square, 0)]
     return [job.result() for job in jobs]
 
 def with_hpckit(count):
-    keys = {"resources": {"time": "1m"}, "environment": {"venv": sys.argv[3]}}
+    keys = {"resources": {"time": "5m"}, "environment": {"venv": sys.argv[3]}}
     with Executor(inside=(sys.argv[4:] or [None])[0], **keys) as pool:
         return list(pool.map(square, range(count))) if count > 1 else [pool.submit(square, 0).result()]
 
@@ -71,7 +71,9 @@ def compare(bench: Commands, count: int, repeats: int, places: dict[str, list[st
 
 def one(bench: Commands) -> None:
     bench.hold(True)
-    held = json.loads(subprocess.check_output([HPCKIT, "alloc", "--json"], cwd=bench.here))["id"]
+    held = json.loads(subprocess.check_output([HPCKIT, "alloc", "--json"], cwd=bench.here, stderr=subprocess.DEVNULL))[
+        "id"
+    ]
     compare(bench, 1, bench.repeats, {"hpckit": [], "hpckit, in an allocation": [held]})
     subprocess.run([HPCKIT, "cancel", held], check=True, capture_output=True)
 

@@ -12,8 +12,8 @@ TYPE_CHECKING = False  # Importing `typing` would slow down `hpckit --help`.
 if TYPE_CHECKING:
     from hpckit.api import get, status, submit
     from hpckit.errors import CallError, HpckitError, InputError, UnreachableError
-    from hpckit.executor import Executor
     from hpckit.records import Job
+    from hpckit.runs.calls.executor import Executor
     from hpckit.runs.planning import render
     from hpckit.runs.run import Run
     from hpckit.states import State
@@ -37,7 +37,7 @@ __all__ = [
 _HOMES = {
     "api": ("get", "status", "submit"),
     "errors": ("CallError", "HpckitError", "InputError", "UnreachableError"),
-    "executor": ("Executor",),
+    "runs.calls.executor": ("Executor",),
     "records": ("Job",),
     "runs.planning": ("render",),
     "runs.run": ("Run",),

@@ -113,7 +113,7 @@ def test_doubtful_packing_is_warned_of(changes, words):
         ({"resources.time": "1h"}, SITE, 4, "4h"),
         ({"resources.time": "3h"}, SITE, 1, "3h"),
         ({"resources.time": "3h"}, f"{SITE}    max_jobs: 100", 2, "6h"),
-        ({"resources.time": "1h", "resources.gpus": 1}, SITE.replace("8h", "2h"), 2, "2h"),  # Not in `long`.
+        ({"resources.time": "1h", "resources.gpus": 4}, SITE.replace("8h", "2h"), 2, "2h"),  # Not in `long`.
         ({"resources.time": "1m", "max_requeues": 1}, SITE, 1, "1m"),
         ({}, "scheduler: slurm", 25, "None"),
     ],

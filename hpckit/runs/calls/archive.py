@@ -29,11 +29,12 @@ def build(pickles: Pickles, imports: Imports, *, chunked: bool) -> bytes:
 
 
 def _program(by_value: bool) -> bytes:
+    modules = {name: shell.source(f"runtime/call/{name}.py") for name in _PARTS}
+    if by_value:
+        modules["cloudpickle"] = Path(cloudpickle.cloudpickle.__file__).read_text(encoding="utf-8")
     with zipfile.ZipFile(stream := io.BytesIO(), "w") as program:
         program.writestr("__main__.py", "from hpckit_call.running import main\n\nmain()\n")
         program.writestr("hpckit.py", shell.source("runtime/call/stand_in.py"))
-        for name in _PARTS:
-            program.writestr(f"hpckit_call/{name}.py", shell.source(f"runtime/call/{name}.py"))
-        if by_value:
-            program.writestr("hpckit_call/cloudpickle.py", Path(cloudpickle.cloudpickle.__file__).read_bytes())
+        for name, text in modules.items():
+            program.writestr(f"hpckit_call/{name}.py", text)
     return stream.getvalue()

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hpckit import feedback, registry, shell
+from hpckit import feedback, registry, schedulers, shell
 from hpckit.backends.base import EarlierCode
 from hpckit.config import layers, schema
 from hpckit.config.job import OVERRIDES
@@ -32,6 +32,7 @@ _ARCHIVE = '"$HPCKIT_RUN_DIR/submissions/1/calls"'
 _CHECK = f"python3 {_ARCHIVE} check . 0 0"
 _NOT_OF_CALLS = ("script", "steps", "sweep", "sweep_file", "samples", "array")
 _OF_MAPS = ("max_parallel", "points_per_job", "points_at_once")
+_MPI_RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "JSM_NAMESPACE_RANK")
 _MOST_LABELLED = 1000  # Each point's script has the params of all.
 _MAKE_IT_IMPORTABLE = 'define it with `def` at the top of a file, and submit under `if __name__ == "__main__":`'
 
@@ -130,7 +131,7 @@ class Caller:
         python = shell.quote(sys.executable) if self._uses_own_python else "python3"
         place = '"$HPCKIT_SHARED_DIR" "$HPCKIT_POINT" "$HPCKIT_ATTEMPT"'
         # As arguments, which the program ignores, params may have any name.
-        keys: dict[str, object] = {"command": f'{python} {_ARCHIVE} {self._step.launcher} {place} "$@"'}
+        keys: dict[str, object] = {"command": f'{python} {_ARCHIVE} {self._rank_variables()} {place} "$@"'}
         keys["params_as"] = "hydra"
         if not schema.find(layers.stack(self._asked.layers[1:]), "name"):
             keys["name"] = labels.name(function)
@@ -141,6 +142,14 @@ class Caller:
         if self._packs and not any(self._asked.merged.get(key) for key in ("points_per_job", "points_at_once")):
             keys["points_per_job"] = "auto"
         return keys
+
+    def _rank_variables(self) -> str:
+        launcher, dialect = self._step.launcher, schedulers.dialect(self._plan.profile.scheduler)
+        own = dialect.rank_variables(replace(self._step, launcher_args=())).get("RANK", "")
+        if own and launcher == dialect.entry.launcher:
+            return own
+        # A site's `mpi_command` may be the scheduler's launcher.
+        return {"none": "none", "torchrun": "RANK"}.get(launcher) or ",".join(filter(None, [*_MPI_RANKS, own]))
 
     @property
     def _uses_own_python(self) -> bool:

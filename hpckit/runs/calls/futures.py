@@ -30,7 +30,7 @@ class CallFuture(Future[T]):
     def __init__(self, selection: Selection, job: Job) -> None:
         super().__init__()
         self._selection, self._job = selection, job
-        self._outcome: returns.Outcome | None = None
+        self._outcome: returns.CallEnd | None = None
         self._answer: tuple[Any, BaseException | None] | None = None
         self._changing, self._loading = threading.RLock(), threading.Lock()
 
@@ -82,7 +82,7 @@ class CallFuture(Future[T]):
             if not (self.running() or self.done()) and super().cancel():
                 self.set_running_or_notify_cancel()
 
-    def _end(self, outcome: returns.Outcome | None, error: HpckitError | None = None) -> None:
+    def _end(self, outcome: returns.CallEnd | None, error: HpckitError | None = None) -> None:
         with self._changing:
             if self.done():
                 return

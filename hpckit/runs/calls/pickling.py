@@ -1,6 +1,5 @@
 """Pickles a function and its arguments: by name where the cluster can import all of it, or else by value."""
 
-import importlib
 import inspect
 import io
 import pickle
@@ -40,9 +39,6 @@ class _ByName(pickle.Pickler):
         self._names = names
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, types.ModuleType) and value.__name__ != "__main__":
-            self._names.add((value.__name__, ""))
-            return importlib.import_module, (value.__name__,)
         if not (named := _name_of(value)):
             return NotImplemented
         module, name = named

@@ -1,4 +1,4 @@
-"""Reads what a run's calls have returned or raised. Only asking for an `Outcome`'s value or answer unpickles."""
+"""Reads what a run's calls have returned or raised. Only asking for a `CallEnd`'s value or answer unpickles."""
 
 import ast
 import io
@@ -29,7 +29,7 @@ class RemoteTraceback(Exception):
     """The cause of an exception that a call has raised."""
 
 
-class Outcome:
+class CallEnd:
     """Of a job that has ended."""
 
     def __init__(self, record: Record, job: Job, tail: FilePiece | None) -> None:
@@ -44,7 +44,7 @@ class Outcome:
             return None, self._raised() if self.facts else self._ending()
         stream = self._pickle()
         try:
-            return _Unpickler(stream, self.facts["script"]).load(), None
+            return _ResultReader(stream, self.facts["script"]).load(), None
         except Exception as error:
             problem = f"the result of {self._reference} can't be unpickled here: {type(error).__name__}: {error}"
             fix = "it stays on the cluster: ask again where its classes can be imported"
@@ -64,7 +64,7 @@ class Outcome:
         stream = self._pickle()
         error: Exception | None
         try:
-            error = _Unpickler(stream, self.facts["script"]).load()
+            error = _ResultReader(stream, self.facts["script"]).load()
         except Exception:  # Its class is missing here, or differs.
             error = None
         if not isinstance(error, Exception):
@@ -100,7 +100,7 @@ class Outcome:
         return whole
 
 
-class _Unpickler(pickle.Unpickler):
+class _ResultReader(pickle.Unpickler):
     def __init__(self, stream: io.BytesIO, script: str) -> None:
         super().__init__(stream)
         self._script = script
@@ -121,7 +121,7 @@ def _running_script() -> str:
     return getattr(getattr(main, "__spec__", None), "name", "") or Path(getattr(main, "__file__", "")).stem
 
 
-def read(record: Record, jobs: Sequence[Job]) -> dict[JobKey, Outcome]:
+def read(record: Record, jobs: Sequence[Job]) -> dict[JobKey, CallEnd]:
     """With one request for all."""
     wanted = {_name(record, job): job for job in jobs if job.state in (State.COMPLETED, State.FAILED) and job.attempt}
     tails: dict[str, FilePiece] = {}
@@ -133,7 +133,7 @@ def read(record: Record, jobs: Sequence[Job]) -> dict[JobKey, Outcome]:
                     break
                 time.sleep(pause)
                 tails |= folder.read_tails(late, _TAIL_BYTES)
-    return {job.key: Outcome(record, job, tails.get(_name(record, job))) for job in jobs}
+    return {job.key: CallEnd(record, job, tails.get(_name(record, job))) for job in jobs}
 
 
 def result(selection: Selection) -> Any:

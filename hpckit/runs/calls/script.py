@@ -18,7 +18,7 @@ _CHANGING_METHODS = {"add", "append", "clear", "extend", "insert", "pop", "remov
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-class Script:
+class MainScript:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._tree = ast.parse(path.read_bytes())
@@ -62,15 +62,15 @@ class Script:
         return (used - set(names)) & (self._bound_under_guard | changed)
 
 
-def running() -> Script | None:
+def running() -> MainScript | None:
     """None in a notebook or at a prompt."""
     return _read(getattr(sys.modules["__main__"], "__file__", None) or "")
 
 
 @cache  # An edit would move the lines.
-def _read(file: str) -> Script | None:
+def _read(file: str) -> MainScript | None:
     try:
-        return Script(Path(file).absolute()) if file and not file.endswith(".ipynb") else None
+        return MainScript(Path(file).absolute()) if file and not file.endswith(".ipynb") else None
     except (OSError, SyntaxError, ValueError):
         return None
 

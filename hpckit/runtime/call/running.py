@@ -1,4 +1,7 @@
-"""ARCHIVE LAUNCHER SHARED_DIR POINT ATTEMPT: makes one point's calls. docs/protocol.md has the files' formats."""
+"""ARCHIVE RANKS SHARED_DIR POINT ATTEMPT: makes one point's calls. docs/protocol.md has the files' formats.
+
+RANKS are the variables in which a launcher may have put the rank, or `none`. `check` only compares Python's version.
+"""
 
 from __future__ import annotations
 
@@ -12,20 +15,18 @@ if TYPE_CHECKING:
 
 MAIN = "__mp_main__"  # The script's name here. multiprocessing's children give it the same.
 IMPORTING = "HPCKIT_IMPORTING"
-_RANKS = {"none": "", "srun": "SLURM_PROCID", "torchrun": "RANK"}
-_MPI_RANKS = "OMPI_COMM_WORLD_RANK PMI_RANK PMIX_RANK PALS_RANKID JSM_NAMESPACE_RANK SLURM_PROCID"
 _MOST_METRICS = 100
 
 
-class _Unpickler(_pickle.Unpickler):
+class _CallReader(_pickle.Unpickler):
+    by_value = False
+
     def find_class(self, module: str, name: str) -> Any:
         if module == "cloudpickle.cloudpickle" and self.by_value:  # The very version that made the pickle.
             module = f"{__package__}.cloudpickle"
         elif module.startswith("hpckit.runtime.call."):
             module = f"{__package__}.{module.rpartition('.')[2]}"
         return super().find_class(portable(module), name)
-
-    by_value = False
 
 
 def portable(module: str) -> str:
@@ -34,15 +35,15 @@ def portable(module: str) -> str:
 
 
 def main() -> None:
-    archive, launcher, shared, point, attempt = sys.argv[:5]
+    archive, ranks, shared, point, attempt = sys.argv[:5]
     settings = _load(archive, 0)
     if settings["python"] not in ("", "{}.{}".format(*sys.version_info)):
         sys.exit(f"The job's Python is {sys.version_info[0]}.{sys.version_info[1]}, not {settings['python']}.")
-    if launcher == "check":
+    if ranks == "check":
         return
-    _Unpickler.by_value = bool(settings["python"])
+    _CallReader.by_value = bool(settings["python"])
     run = archive.rsplit("/", 3)[0]
-    stem, rank = f"{run}/returns/{point}.{attempt}", _rank(launcher)
+    stem, rank = f"{run}/returns/{point}.{attempt}", _rank(ranks)
     facts = {"script": settings["module"] or os.path.splitext(os.path.basename(settings["script"]))[0]}
     own = f"{run}/points/main/{point}"
     try:
@@ -59,11 +60,11 @@ def main() -> None:
     except BaseException as error:
         from . import failing
 
-        failing.report(error, f"{stem}.error", facts, has_peers=launcher != "none")
+        failing.report(error, f"{stem}.error", facts, has_peers=ranks != "none")
 
 
-def _rank(launcher: str) -> str:
-    names = _RANKS.get(launcher, _MPI_RANKS).split()
+def _rank(ranks: str) -> str:
+    names = [] if ranks == "none" else ranks.split(",")
     for name in names:
         if name in os.environ:
             return os.environ[name]
@@ -76,7 +77,7 @@ def _load(archive: str, number: int) -> Any:
     with open(archive, "rb") as file:
         file.seek(8 * number)
         file.seek(int.from_bytes(file.read(8), "big"))
-        return _Unpickler(file).load()
+        return _CallReader(file).load()
 
 
 def _enter(settings: dict[str, Any], root: str) -> None:
@@ -120,8 +121,10 @@ def _metrics(value: Any) -> dict[str, str]:
 
 
 def dump(value: object, file: IO[bytes]) -> None:
-    if _Unpickler.by_value:
-        __import__(f"{__package__}.cloudpickle", fromlist=["dump"]).dump(value, file, 4)
+    if _CallReader.by_value:
+        from . import cloudpickle  # type: ignore[attr-defined]  # The archive has it.
+
+        cloudpickle.dump(value, file, 4)
     else:
         _pickle.dump(value, file, 4)
 

@@ -4,12 +4,12 @@ import textwrap
 
 import pytest
 
-from hpckit.runs.calls.script import Script
+from hpckit.runs.calls.script import MainScript
 
 
 def assigned(tmp_path, text):
     (tmp_path / "script.py").write_text(textwrap.dedent(text))
-    return Script(tmp_path / "script.py").assigned({"train"})
+    return MainScript(tmp_path / "script.py").assigned({"train"})
 
 
 @pytest.mark.parametrize(
