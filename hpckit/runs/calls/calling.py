@@ -21,7 +21,7 @@ from hpckit.plan import preparation
 from hpckit.plan.steps import Plan, Step
 from hpckit.records import CALLS_LABEL, Record
 from hpckit.runs import allocations, finding, planning, submitting
-from hpckit.runs.calls import archive, imports, labels, pickling
+from hpckit.runs.calls import archive, imports, labels, pickling, script
 from hpckit.runs.calls.pickling import Call
 from hpckit.runs.planning import ClusterName, JobSource
 from hpckit.runs.run import Run, find_allocation
@@ -68,6 +68,8 @@ class Caller:
         if IMPORTING in os.environ:
             fix = 'move those lines under `if __name__ == "__main__":`'
             raise InputError("a module makes an Executor as it is imported, so each call would submit again", fix)
+        if main := script.running():
+            main.note_use()
         for key in _NOT_OF_CALLS:
             if asked.merged.get(key):
                 fix = f"pass {key}=None; `map` makes a sweep of its own"

@@ -32,6 +32,7 @@ class CallFuture(Future[T]):
         self._selection, self._job = selection, job
         self._outcome: returns.CallEnd | None = None
         self._answer: tuple[Any, BaseException | None] | None = None
+        self._is_cancelling = False  # It may start just before the cancel arrives, and is then cancelled all the same.
         self._changing, self._loading = threading.RLock(), threading.Lock()
 
     def __repr__(self) -> str:
@@ -74,7 +75,7 @@ class CallFuture(Future[T]):
 
     def _begin(self) -> None:
         with self._changing:
-            if not (self.running() or self.done()):
+            if not (self.running() or self.done() or self._is_cancelling):
                 self.set_running_or_notify_cancel()
 
     def _withdraw(self) -> None:
@@ -97,20 +98,24 @@ def cancel_waiting(futures: Iterable[CallFuture[Any]]) -> None:
     """Those that haven't started, with one request for each run."""
     by_run: dict[Selection, list[CallFuture[Any]]] = {}
     for future in futures:
-        if not (future.running() or future.done()):
-            by_run.setdefault(future._selection, []).append(future)
+        with future._changing:
+            if not (future.running() or future.done()):
+                future._is_cancelling = True
+                by_run.setdefault(future._selection, []).append(future)
     for selection, own in by_run.items():
         try:
             record = Selection(selection.record).refresh().record
             jobs = {job.key: job for job in record.jobs if job.state is State.PENDING and not job.attempt}
             if chosen := [future for future in own if future._job.key in jobs]:
                 backends.connect(record.profile).cancel(record, [jobs[future._job.key] for future in chosen])
-                (selection.record,) = polling.poll(record.profile, [record])
+                selection.record = polling.poll_if_possible(record, quietly=True)
+            for future in chosen:
+                future._withdraw()
         except HpckitError as error:
             feedback.warn(f"run {selection.record.id} could not be cancelled: {error}")
-            continue
-        for future in chosen:
-            future._withdraw()
+        finally:
+            for future in own:
+                future._is_cancelling = False
 
 
 class Tracker:
@@ -181,7 +186,7 @@ class Tracker:
             if job.state is State.UNKNOWN:
                 since = self._unknown_since.setdefault(future, time.monotonic())
                 ended |= {future: job} if time.monotonic() > since + waiting.UNKNOWN_SECONDS else {}
-            elif job.state is State.CANCELLED and not job.attempt and not future.running():
+            elif job.state is State.CANCELLED and (future._is_cancelling or not job.attempt) and not future.running():
                 future._withdraw()
             elif not job.state.active:
                 ended[future] = job

@@ -29,6 +29,7 @@ class MainScript:
             if isinstance(node, ast.If) and _GUARD.fullmatch(ast.unparse(node.test))
             for statement in node.body
         ]
+        self._unguarded = 0
         self._bound_under_guard = {name for statement in self._guarded for name in _bound(statement)}
 
     def obstacle(self, name: str) -> str:
@@ -36,11 +37,16 @@ class MainScript:
         guard = '`if __name__ == "__main__":`'
         if name in self._bound_under_guard:
             return f"{name} is defined under {guard}, which an import of {self.path.name} leaves out"
-        if (line := _running_line()) and not any(
-            each.lineno <= line <= (each.end_lineno or 0) for each in self._guarded
-        ):
-            return f"{self.path.name}:{line} is not under {guard}, so an import of it would submit again"
+        self.note_use()
+        if self._unguarded:
+            return f"{self.path.name}:{self._unguarded} is not under {guard}, so an import of it would submit again"
         return ""
+
+    def note_use(self) -> None:
+        """The line that is running uses an executor."""
+        line = _running_line()
+        if not (self._unguarded or any(each.lineno <= line <= (each.end_lineno or 0) for each in self._guarded)):
+            self._unguarded = line
 
     def assigned(self, names: Collection[str]) -> set[str]:
         """The globals that these functions and classes use, and that code assigns which the cluster won't run."""

@@ -110,7 +110,10 @@ def _metrics(value: Any) -> dict[str, str]:
         named = zip(getattr(value, "_fields", [f"result.{n}" for n in range(len(value))]), value)
     found = {}
     for _, (name, item) in zip(range(_MOST_METRICS), named):
-        number = item.item() if getattr(item, "shape", None) == () and hasattr(item, "item") else item
+        try:
+            number = item.item() if getattr(item, "shape", None) == () else item
+        except Exception:  # No reason to lose the result.
+            continue
         if (
             type(name) is str
             and len(name) <= 50

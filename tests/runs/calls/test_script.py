@@ -87,4 +87,7 @@ def test_a_script_without_a_guard_is_not_imported_and_a_module_that_submits_is_s
     """
     user.write("train.py", script)
     assert user.python("train.py").stdout == "True __main__\n"
+    early = "import hpckit\npool = hpckit.Executor(cluster='local')\ndef one(): return 1\n"
+    user.write("early.py", early + "if __name__ == '__main__': print(pool.submit(one).result())")
+    assert user.python("early.py").stdout == "1\n"
     assert "each call would submit again" in user.python("-c", "import train", status=1).stderr
