@@ -36,7 +36,7 @@ def test_import_prints_a_job_file_and_never_runs_the_script(user):
 
 
 def test_the_manuals_example_is_what_import_prints(user):
-    page = (Path(__file__).parents[3] / "docs" / "importing.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs" / "sbatch.md").read_text(encoding="utf-8")
     script, job_file = re.findall(r"```(?:bash|yaml)\n(.*?)```", page.partition("<table>")[2], re.DOTALL)
     assert user("import", user.write("job.sh", script)).stdout == job_file
 
