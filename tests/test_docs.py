@@ -1,5 +1,7 @@
 """The manual's examples run, its links lead somewhere, and its tables are whole."""
 
+import json
+import os
 import re
 import shlex
 import subprocess
@@ -25,7 +27,7 @@ def blocks(page, *languages):
 def command_lines(text):
     for line in re.findall(r"^(?:\$ )?hpckit ([a-z].*)", text.replace("\\\n", " "), re.MULTILINE):
         words = shlex.split(line, comments=True)
-        yield words[: next((n for n, word in enumerate(words) if word in (">", ">>", "&&", "|")), None)]
+        yield words[: next((n for n, word in enumerate(words) if word.startswith((">", "&&", "|"))), None)]
 
 
 @pages
@@ -81,6 +83,19 @@ def test_the_source_files_that_a_page_names_exist(page):
     assert [name for name in names if not any(file.endswith(f"/{name}") for file in files)] == []
 
 
+def test_the_pages_that_messages_and_profiles_name_exist():
+    files = [path for suffix in ("py", "sh", "yaml") for path in (ROOT / "hpckit").rglob(f"*.{suffix}")]
+    text = "".join(path.read_text() for path in [*files, *(ROOT / "clusters").glob("*.yaml")])
+    names = set(re.findall(r"(?<!/)docs/[\w-]+\.md", text))
+    assert names
+    assert [name for name in names if not (ROOT / name).exists()] == []
+
+
+def test_the_readmes_picture_loads_nothing_from_elsewhere():
+    picture = (ROOT / "docs/session.svg").read_text(encoding="utf-8")
+    assert re.findall(r'\w+://[^"]*', picture) == ["http://www.w3.org/2000/svg"]
+
+
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
@@ -100,6 +115,17 @@ def test_getting_started_works_as_written(user):
     for words in command_lines("".join(blocks(page, "console"))):
         user(*words)
     assert [path.read_text() for path in user.project.glob("hpckit-out/*/model")] == ["0.01"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("status", "report", "state"), [(0, "results.json", "completed"), (3, "why.json", "failed")])
+def test_the_script_for_automation_works_as_written(user, status, report, state):
+    user.write("job.yaml", f"command: exit {status}")
+    script = blocks(ROOT / "docs/automation.md", "sh")[0].replace("--cluster lab", "--cluster local")
+    command = f'hpckit() {{ {shlex.quote(sys.executable)} -m hpckit "$@"; }}\n{script}'
+    subprocess.run(["bash", "-c", command], cwd=user.project, env=os.environ | user.env, check=True)
+    assert json.loads((user.project / "plan.json").read_text())["gpu_hours"] == 0
+    assert [row["state"] for row in json.loads((user.project / report).read_text())] == [state]
 
 
 @pytest.mark.slow
