@@ -30,7 +30,8 @@ def test_a_running_job_can_be_entered_and_its_port_reached(user):
 @pytest.mark.needs("services")
 def test_a_fresh_allocation_ends_with_its_shell(user):
     run = user("shell", "--", "sh", "-c", 'echo "$HPCKIT_RUN_ID"; exit 3', status=3).stdout.strip()
-    until(lambda: user.status(run)["state"] in ("cancelled", "completed"))
+    ended = user.wait(run)
+    assert (ended["state"], ended["exit_code"]) in (("failed", 3), ("completed", 0))  # The latter if hpckit is slow.
 
 
 @pytest.mark.slow

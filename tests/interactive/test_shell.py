@@ -7,6 +7,7 @@ import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pexpect
 import pytest
 
 from testcluster.lsf.site import HOSTS
@@ -142,3 +143,11 @@ def test_the_tunnel_goes_to_the_machine_that_the_job_recorded(user, cluster):
 def test_a_fresh_shell_starts_where_its_inputs_are(slurm_user):
     slurm_user.write("data/a", "raw")
     assert slurm_user("shell", "--set", "inputs.d=./data", "--", "cat d/a").stdout == "raw"
+
+
+def test_a_fresh_allocation_completes_when_its_shell_is_left(slurm_user, on_terminal):
+    child = on_terminal("shell")
+    child.sendline("echo he''re; exit 1")
+    child.expect("here")
+    child.expect(pexpect.EOF)
+    assert (child.wait(), slurm_user.wait("shell")["state"]) == (1, "completed")
