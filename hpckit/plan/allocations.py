@@ -10,6 +10,7 @@ from hpckit.plan import sizing
 from hpckit.plan.steps import Problem, Step
 
 _OF_THE_QUEUE = ("partition", "account", "qos", "constraint")
+INHERITED = (*_OF_THE_QUEUE, "gpus_per_node", "gpu_type")
 
 
 class Share(NamedTuple):
@@ -42,11 +43,18 @@ def takes_all(step: Step, profile: Profile) -> bool:
 def inherited(own: Step, said: set[str], held: Resources) -> dict[str, object]:
     """The allocation's `resources` for what a step leaves open. `said` are the keys that the job itself gives."""
     keys: dict[str, object] = {name: getattr(held, name) for name in _OF_THE_QUEUE if name not in said}
-    if not (own.node_gpus or {"gpus", "gpus_per_node"} & said) and held.node_gpus:
+    # Of the whole sweep, so that a resume gives its last points what the first ones got.
+    size = own.sweep.size if own.sweep else 1
+    at_once = min(own.points_at_once, size, own.points_per_job if own.points_per_job > 1 else size)
+    if _leaves_gpus_open(own, said) and held.node_gpus >= at_once:
         keys["gpus_per_node"] = max(1, held.node_gpus // own.points_at_once)
     if "gpu_type" not in said and (own.node_gpus or "gpus_per_node" in keys):
         keys["gpu_type"] = held.gpu_type
     return {name: value for name, value in keys.items() if value}
+
+
+def _leaves_gpus_open(step: Step, said: set[str]) -> bool:
+    return not (step.node_gpus or {"gpus", "gpus_per_node"} & said)
 
 
 def fitted(step: Step, said: set[str], run: str, held: Resources, profile: Profile) -> tuple[Step, list[Problem]]:
@@ -81,9 +89,14 @@ def _excesses(step: Step, said: set[str], run: str, held: Resources, profile: Pr
     on_each = " on a node" if (held.nodes or 1) > 1 else ""
     if (asked.nodes or 1) > (held.nodes or 1):
         yield excess("nodes", f"{asked.nodes} nodes", held.nodes or 1, "--nodes")
+    fewer = f"--set points_at_once={held.node_gpus}"
     if asked.node_gpus > held.node_gpus:
         key = "gpus_per_node" if step.resources.gpus_per_node else "gpus"
-        yield excess(key, f"{asked.node_gpus} GPU{'s' * (asked.node_gpus > 1)}{on_each}", held.node_gpus, "--gpus")
+        flag = fewer if step.point and step.point.node_gpus == 1 and held.node_gpus else "--gpus"
+        yield excess(key, f"{asked.node_gpus} GPU{'s' * (asked.node_gpus > 1)}{on_each}", held.node_gpus, flag)
+    elif held.node_gpus and step.point_count and _leaves_gpus_open(step, said):
+        problem = f"allocation {run} has too few GPUs for each point to get its own, so the points get none"
+        yield Problem("points_at_once", problem, f"{fewer} gives each one; --gpus 0 says that they need none", True)
     names_cores = asked.cpus_per_task or {"tasks", "tasks_per_node"} & said
     if asked.node_cpus > held.node_cpus and (names_cores or not asked.node_gpus or takes_all(step, profile)):
         key = "cpus_per_task" if step.resources.cpus_per_task else "tasks"

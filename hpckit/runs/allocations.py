@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hpckit import feedback
-from hpckit.config import clusters
+from hpckit.config import clusters, layers, schema
 from hpckit.config.job import Resources
 from hpckit.config.profile import Profile
 from hpckit.config.request import Allocation, Request
+from hpckit.config.schema import Tree
 from hpckit.errors import HpckitError, InputError
 from hpckit.formatting import roughly
-from hpckit.plan.steps import Plan
+from hpckit.plan.allocations import INHERITED
+from hpckit.plan.steps import ONLY_STEP, Plan
 from hpckit.records import Record
 from hpckit.runs import index, job_ids, polling
 from hpckit.runs.planning import ClusterName
@@ -45,6 +47,43 @@ def _named(reference: str, cluster: Profile | None) -> Record:
 
 def entered(request: Request, allocation: Record | None) -> Request:
     return replace(request, allocation=Allocation(allocation.id, _resources(allocation))) if allocation else request
+
+
+def moved(stored: Request, allocation: Record | None) -> Request:
+    """As `entered`, for a run's job. What that has from an earlier allocation gives way to what this one has."""
+    request = entered(stored, allocation)
+    held = request.allocation.resources if allocation and request.allocation else None
+    if not held or stored.files is None or stored.flags is None:
+        return request
+    # After the job files' layers, a key of `resources` that no flag has set is one that an allocation has given.
+    start = 1 + sum(file["layers"] for file in stored.files)
+    later = []
+    for layer in stored.layers[start:]:
+        steps = {
+            name: part and _refitted(part, name, stored, held) for name, part in (layer.get("steps") or {}).items()
+        }
+        later.append(_refitted(layer, None, stored, held) | ({"steps": steps} if steps else {}))
+    return replace(request, layers=(*stored.layers[:start], *later))
+
+
+def _refitted(part: Tree, step: str | None, stored: Request, held: Resources) -> Tree:
+    """It keeps as many of its GPUs as there is room for, and at least one."""
+    prefix, given = f"steps.{step}." if step else "", part.get("resources") or {}
+    taken = {name for name in INHERITED if name in given and f"{prefix}resources.{name}" not in (stored.flags or {})}
+    if not taken:
+        return part
+    resources = {name: value for name, value in given.items() if name not in taken}
+    if "gpus_per_node" in taken and (had := given["gpus_per_node"]):
+        whole = layers.stack(layers.of_step([stored.profile.defaults, *stored.layers], step))
+        found = schema.find(whole, "points_at_once")
+        most = found.value if found else 1
+        at_once = max(1, min(most, stored.points_left.get(step or ONLY_STEP, most)))
+        gpus = max(1, min(had.value, held.node_gpus // at_once))
+        if gpus < had.value and held.node_gpus and schema.find(whole, "resources.gpus_per_node") is had:
+            each = f"{f'step {step}' if step else 'the job'} had {had.value} GPUs from its earlier allocation"
+            feedback.warn(f"{each}, and this one has room for {gpus}")
+        resources["gpus_per_node"] = had._replace(value=gpus, written=str(gpus))
+    return part | {"resources": resources}
 
 
 def _resources(allocation: Record) -> Resources:

@@ -1,5 +1,6 @@
 """A terminal for a run inside an allocation, and a shell for a run that has ended."""
 
+import re
 from pathlib import Path
 
 import pexpect
@@ -81,3 +82,17 @@ def test_a_shell_opens_an_ended_points_folder_and_its_writes_stay_there(slurm_us
     assert inside == [f"{run['dir']}/shared", slurm_user.status(held)["scheduler_id"]]
     until(lambda: slurm_user.status("shell")["state"] != "running")
     assert slurm_user.status(run["id"])["state"] == "failed"
+
+
+def test_a_sweep_that_names_no_gpus_is_resumed_in_a_smaller_allocation(slurm_user):
+    command = 'echo "[$CUDA_VISIBLE_DEVICES]"; [ "$HPCKIT_ATTEMPT" = 2 ]'
+    held = slurm_user("alloc", "--gpus", "2", "--cpus", "2").stdout.strip()
+    took_both = slurm_user.wait(slurm_user.submit(command, "--in", held))["id"]
+    slurm_user("cancel", held)
+    packed = slurm_user.wait(slurm_user.submit(command, sweep={"n": "1..2"}, points_at_once=2))["id"]
+    held = slurm_user("alloc", "--gpus", "1", "--cpus", "2").stdout.strip()
+    again = slurm_user("resume", packed, "--in", held, "--follow")
+    assert (again.stdout.count("[]"), "the points get none" in again.stderr) == (2, True)
+    again = slurm_user("resume", took_both, "--in", held, "--follow")
+    assert re.fullmatch(r"\[\d\]\n", again.stdout.removeprefix("hpckit: attempt 2\n"))
+    assert "had 2 GPUs from its earlier allocation" in again.stderr

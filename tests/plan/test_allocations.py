@@ -1,10 +1,12 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from hpckit import InputError
 from hpckit.config.request import Allocation
-from hpckit.runs import planning
+from hpckit.config.schema import Problems
+from hpckit.runs import allocations, planning
 from tests import plans
 
 SITE = """
@@ -36,6 +38,40 @@ def test_what_the_job_leaves_open_is_the_allocations_and_the_profiles_defaults_s
     assert not found.warnings
     queued = planning.checked(replace(found.request, allocation=None)).steps[0].resources
     assert (queued.node_gpus, queued.account) == (2, "lab")
+
+
+def test_points_that_name_no_gpus_divide_the_allocations_or_are_told_that_they_get_none():
+    sweep = "command: x\nresources: {cpus_per_task: 1}\nsweep: {n: 1..%d}\npoints_at_once: 4"
+    enough, too_few = inside(sweep % 2), inside(sweep % 9)
+    assert (enough.steps[0].point.node_gpus, enough.warnings) == (1, ())
+    assert (too_few.steps[0].node_gpus, too_few.steps[0].points_at_once) == (0, 4)
+    assert "--set points_at_once=2 gives each one" in too_few.warnings[0]
+
+
+def moved(monkeypatch, request, allocation):
+    monkeypatch.setattr(allocations, "_resources", lambda _: plans.step(allocation, SITE).demand.resources)
+    return planning.checked(allocations.moved(request, SimpleNamespace(id="m4")))
+
+
+@pytest.mark.parametrize("job", ["command: x", "steps: {a: {command: x}}"])
+def test_what_came_from_one_allocation_gives_way_to_the_next(monkeypatch, job):
+    stored = inside(job, HELD.replace("gpus: 2", "gpus: 4")).request
+    found = moved(monkeypatch, stored, HELD.replace("a100", "h100").replace("lab", "other"))
+    asked = found.steps[0].resources
+    assert (asked.node_gpus, asked.gpu_type, asked.account, found.warnings) == (2, "h100", "other", ())
+    assert moved(monkeypatch, found.request, HELD.replace("gpus: 2", "gpus: 4")).steps[0].node_gpus == 2
+
+
+def test_what_a_flag_has_asked_for_doesnt_give_way(monkeypatch):
+    stored = inside("command: x").request.overridden({"resources.gpus_per_node": 4}, Problems())
+    with pytest.raises(InputError, match="4 GPUs, and allocation m4 has 2"):
+        moved(monkeypatch, stored, HELD)
+
+
+def test_a_sweep_that_has_had_gpus_never_goes_on_without(monkeypatch):
+    job = "command: x\nresources: {cpus_per_task: 1}\nsweep: {n: 1..9}\npoints_at_once: 4"
+    with pytest.raises(InputError, match="--set points_at_once=2"):
+        moved(monkeypatch, inside(job, HELD.replace("gpus: 2", "gpus: 4")).request, HELD)
 
 
 def test_the_queues_limits_dont_hold_inside():
