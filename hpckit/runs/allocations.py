@@ -79,7 +79,8 @@ def _refitted(part: Tree, step: str | None, stored: Request, held: Resources) ->
         most = found.value if found else 1
         at_once = max(1, min(most, stored.points_left.get(step or ONLY_STEP, most)))
         gpus = max(1, min(had.value, held.node_gpus // at_once))
-        if gpus < had.value and held.node_gpus and schema.find(whole, "resources.gpus_per_node") is had:
+        is_overridden = schema.find(whole, "resources.gpus_per_node") is not had
+        if gpus < had.value and held.node_gpus and not is_overridden:
             each = f"{f'step {step}' if step else 'the job'} had {had.value} GPUs from its earlier allocation"
             feedback.warn(f"{each}, and this one has room for {gpus}")
         resources["gpus_per_node"] = had._replace(value=gpus, written=str(gpus))

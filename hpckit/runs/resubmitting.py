@@ -1,5 +1,6 @@
 """Runs whatever a run has left undone, and checks a stored job against what has changed since."""
 
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from hpckit import feedback, importing
 from hpckit.backends.base import EarlierCode, SubmitRequest
+from hpckit.backends.status import reconcile
 from hpckit.config import clusters, layers, schema
 from hpckit.config.job import JOB_FILE
 from hpckit.config.profile import Profile
@@ -23,6 +25,7 @@ from hpckit.runs.selection import Selection
 from hpckit.states import State
 
 _NOT_OF_JOBS = {"version", "description", "notes", "ssh", "max_gpu_hours"}
+_KILL_SECONDS, _ENDING_SECONDS = 4, 60
 
 
 def resume(
@@ -40,8 +43,7 @@ def resume(
         raise InputError(f"a resume doesn't change the run's {key}", f"use `hpckit annotate {record.id}` for that")
     if "name" in overrides:
         feedback.warn(f"--set name= renames only the scheduler's job; `hpckit annotate {record.id}` renames the run")
-    if record.active:
-        raise HpckitError(f"run {record.id} is still active", "wait for it, or cancel it first")
+    record = _await_end(selection)
     if not stored_job.last_sent(record):
         raise HpckitError(f"run {record.id} never reached the scheduler", "submit its job file again")
     forced = _with_dependents(record, from_step) if from_step else set()
@@ -77,6 +79,26 @@ def resume(
         selection.record = index.get(record.id) or record
 
 
+def _await_end(selection: Selection) -> Record:
+    """A kill takes a moment to show, and a job that is told to end gets time to save. Any other is an error."""
+    whole, began = Selection(selection.record), time.monotonic()
+    has_waited = False
+    while whole.record.active:
+        running = [job for job in whole.jobs if job.state is State.RUNNING]
+        is_ending = bool(running) and all(map(reconcile.is_ending, running))
+        if not running or time.monotonic() > began + (_ENDING_SECONDS if is_ending else _KILL_SECONDS):
+            if is_ending:
+                fix = f"resume it after `hpckit wait {whole.record.id}`"
+                raise HpckitError(f"run {whole.record.id} has yet to end: {running[0].reason}", fix)
+            raise HpckitError(f"run {whole.record.id} is still active", "wait for it, or cancel it first")
+        if is_ending and not has_waited:
+            feedback.note(f"Waiting for run {whole.record.id} to end: {running[0].reason}.")
+            has_waited = True
+        time.sleep(1)
+        selection.record = whole.refresh(waiting=True).record
+    return whole.record
+
+
 def _check_paths(record: Record, before: Plan, plan: Plan, overrides: Mapping[str, object]) -> None:
     """The points' folders were set up for the old ones."""
     fix = f"use `hpckit rerun {record.id}` for that"
@@ -102,7 +124,7 @@ def planned(
     if allocation and record.is_allocation:
         raise InputError(f"run {record.id} is an allocation itself", "leave out --in")
     problems = Problems()
-    request = allocations.entered(stored.overridden(overrides, problems), allocation)
+    request = allocations.moved(stored.overridden(overrides, problems), allocation)
     keeps_profile = stored.profile is record.profile
     for key in overrides:
         if key.partition(".")[0] == "code" and not fresh_code:

@@ -1,6 +1,13 @@
 """What a rerun takes from the earlier run."""
 
+import os
+import signal
+from pathlib import Path
+
 import pytest
+
+import hpckit
+from hpckit.runs import resubmitting
 
 
 @pytest.mark.slow
@@ -47,3 +54,15 @@ def test_a_step_that_followed_a_failure_runs_again_with_the_resume(user):
         ("completed", n) for n in (2, 1, 2, 2)
     ]
     assert user.log(f"{run}/publish") == "1\nhpckit: attempt 2\n0\n"
+
+
+def test_a_resume_waits_for_a_job_that_is_ending_and_refuses_one_that_goes_on(user, monkeypatch):
+    run = user.submit("[ -e pid ] || { echo $$ >pid; echo up; exec sleep 600; }")
+    user.await_log(run, "up")
+    monkeypatch.setattr(resubmitting, "_KILL_SECONDS", 0)
+    with pytest.raises(hpckit.HpckitError, match="still active"):
+        hpckit.get(run).resume()
+    monkeypatch.setattr(resubmitting, "_KILL_SECONDS", 120)
+    os.kill(int(Path(user.status(run)["dir"], "shared/pid").read_text()), signal.SIGKILL)
+    resumed = hpckit.get(run).resume().wait()
+    assert (resumed.state, resumed.jobs[0].attempt) == ("completed", 2)

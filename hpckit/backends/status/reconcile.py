@@ -18,6 +18,8 @@ _WIND_DOWN = 60  # Seconds after its verdict that a job may still be listed as r
 _DISAGREEMENT = "the scheduler counts it as"
 _LOST = "it ran, but its verdict is missing: the folder was purged, or the disk was full"
 _NO_TRACE = "only the scheduler says so: the job has left no verdict and no log, and may not have run"
+_STOPPED = "it was stopped, and the scheduler has yet to say why"
+_CANCELLING = "it is being cancelled"
 SUBMIT_TIME = 120  # Seconds that the submit command may take.
 
 
@@ -49,6 +51,11 @@ def reconcile(record: Record, report: StatusReport, grace: int) -> list[Job]:
         else:
             jobs.append(_job(record.id, known, slot, report, grace))
     return _with_failed_needs(record, jobs, report)
+
+
+def is_ending(job: Job) -> bool:
+    """Whether it counts as running, though it has been told to end."""
+    return job.state is State.RUNNING and job.reason in (_STOPPED, _CANCELLING)
 
 
 def catch_up(record: Record, stored: Record) -> Record:
@@ -208,7 +215,9 @@ def _last_known(facts: _JobFacts, known: Job) -> Resolution:
     if verdict and verdict.event == "requeued":
         return Resolution(State.PENDING, f"requeued {verdict.reason}")
     if verdict and verdict.event == "stopped":
-        return Resolution(State.RUNNING, "it was stopped, and the scheduler has yet to say why")
+        return Resolution(State.RUNNING, _STOPPED)
+    if verdict and facts.cancelled:
+        return Resolution(State.RUNNING, _CANCELLING)
     if verdict:
         return Resolution(State.RUNNING, verdict.reason or (running.reason if running else ""))
     if facts.begun:

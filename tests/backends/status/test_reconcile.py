@@ -69,6 +69,12 @@ def test_the_state_is_right_when(facts, state):
     assert reconciled(**facts).state == state
 
 
+def test_a_job_that_was_told_to_end_is_told_from_one_that_goes_on():
+    assert reconcile.is_ending(reconciled("stopped -", row="RUNNING", asked=960))
+    assert reconcile.is_ending(reconciled("running -", row="RUNNING", cancelled=True))
+    assert not reconcile.is_ending(reconciled("running -", row="RUNNING"))
+
+
 def test_where_slurm_counts_a_completed_job_otherwise_both_are_told():
     for facts in (dict(row="OUT_OF_MEMORY"), dict(note=OOM)):
         job = reconciled("completed 0", **facts)
