@@ -41,6 +41,8 @@ class Parser(ArgumentParser):
             problem = f"unrecognized arguments: {' '.join(unknown)}"
             if not self.takes_rest:
                 self.error(problem)
+            if "--dry-run" in unknown:  # After --, it would start a real job.
+                raise InputError(f"{self.prog} has no --dry-run", "`hpckit show RUN` shows the job that would run")
             fix = f"the command's own words go last, after --: write `-- {shlex.join(unknown)}`"
             raise InputError(f"{self.prog}: {problem}", f"{fix}\n  for hpckit's options, see {self.prog} --help")
         return parsed
