@@ -9,11 +9,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from omegaconf import OmegaConf
 
 import hpckit
 from hpckit import cli, plugin
 from hpckit.config import job, profile, schema
 from hpckit.config.schema import yaml_reader
+from hydra_plugins.hpckit_launcher.config import HpckitLauncherConf
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -33,6 +35,9 @@ def command_lines(text):
 @pages
 def test_every_yaml_example_is_a_valid_job_file_or_profile(page):
     for text in blocks(page, "yaml"):
+        if "\nhydra:" in text:
+            OmegaConf.merge(HpckitLauncherConf, OmegaConf.create(text).hydra.launcher)
+            continue
         node, complaints = yaml_reader.parse(text, yaml_reader.Where(page.name)), []
         for kind in (job.JOB_FILE, profile.PROFILE):
             schema.read(kind, node, problems := schema.Problems())

@@ -22,6 +22,7 @@ from hpckit.errors import CallError, InputError, UnreachableError
 from hpckit.runs.calls import calling, futures, labels
 from hpckit.runs.calls.futures import CallFuture
 from hpckit.runs.calls.pickling import Call
+from hpckit.schedulers.tokenizer import Option
 from hpckit.transfer import globs
 
 from .config import HpckitLauncherConf
@@ -100,9 +101,12 @@ class Batches:
         entry, implied = registry.get(asked.profile.scheduler), dict[str, object]()
         if options := keys.sbatch_options():
             if entry.directive_prefix != "#SBATCH":
-                problem = f"hydra.launcher: {' '.join(options)} is for sbatch, which {asked.profile.name} doesn't have"
+                problem = (
+                    f"hydra.launcher: {next(iter(options))} is for sbatch, which {asked.profile.name} doesn't have"
+                )
                 raise InputError(problem, "use the other keys, or job_keys.directives")
-            implied["directives"] = {entry.name: [*(given(f"directives.{entry.name}") or ()), *options]}
+            spelt = (entry.load("tokenizer").spell(Option(name, value, 0)) for name, value in options.items())
+            implied["directives"] = {entry.name: [*(given(f"directives.{entry.name}") or ()), *spelt]}
         if (keys.nodes or 1) * (keys.tasks_per_node or 1) > 1 and not given("launcher"):  # submitit always has one.
             implied["launcher"] = entry.launcher or "mpi"
         root = given("code.root")

@@ -64,15 +64,14 @@ class HpckitLauncherConf:
             }
         )
 
-    def sbatch_options(self) -> list[str]:
-        from shlex import quote
-
+    def sbatch_options(self) -> dict[str, str | None]:
+        """None stands for a flag."""
         named = _given({name: getattr(self, name) for name in _SBATCH_OPTIONS} | self.additional_parameters)
-        return [
-            f"--{name.replace('_', '-')}" + ("" if value is True else f"={quote(str(value))}")
+        return {
+            name.replace("_", "-"): None if value is True else str(value)
             for name, value in named.items()
             if value is not False
-        ]
+        }
 
 
 def _given(keys: dict[str, Any]) -> dict[str, Any]:

@@ -101,3 +101,7 @@ def test_a_points_input_is_compared_with_the_one_that_it_ran_on(user):
     user.write("../data", "new")
     user("resume", run, "--set", "inputs.d=../data", "--follow")
     assert ["differs from the earlier" in user("rerun", f"{run}/{n}").stderr for n in (0, 1)] == [True, False]
+
+
+def test_a_dry_run_is_not_advised_to_become_an_argument(user):
+    assert "has no --dry-run" in user("rerun", "--dry-run", status=2).stderr
