@@ -61,6 +61,15 @@ class Request:
         """This request under keys that hpckit itself sets."""
         return replace(self, layers=(*self.layers, schema.load(OVERRIDES, keys, Where(self.source))))
 
+    def with_keys(self, keys: Mapping[str, object], source: str) -> Request:
+        """This request under keys that a program of the user's gives. They are recorded as flags are."""
+        return self._under_flags([schema.load(OVERRIDES, keys, Where(source))])
+
+    def _under_flags(self, flags: Sequence[Tree]) -> Request:
+        given = {key: value for flag in flags for key, value in layers.dotted_items(schema.dump(flag))}
+        noted = None if self.flags is None else {**self.flags, **given}
+        return replace(self, layers=(*self.layers, *flags), flags=noted)
+
     def with_arguments(self, args: Sequence[str] | None) -> Request:
         """None leaves them as they are."""
         if args is None:
@@ -123,9 +132,7 @@ class Request:
                     fix = schema.did_you_mean(name, known, f"{section}.") or self._how_to_add(section)
                     problems.add(Where("--set"), f"{section}.{name}", f"{self.source} doesn't have it", fix)
         param_checks.check_variables([self.profile.defaults, *self.layers, *flags], problems)
-        given = {key: value for flag in flags for key, value in layers.dotted_items(schema.dump(flag))}
-        noted = None if self.flags is None else {**self.flags, **given}
-        return replace(self, layers=(*self.layers, *flags), flags=noted)
+        return self._under_flags(flags)
 
     def _how_to_add(self, section: str) -> str:
         if not self.source.startswith("run "):

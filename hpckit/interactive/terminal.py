@@ -48,6 +48,7 @@ def hold_and_open(
     plan = allocation.plan_service(asked, "shell", _HOLD, "hold")
     run = allocation.submit(plan, yes, held, **({VISIT_LABEL: of.id} if of else {}))
     announcing = f'sh -c "echo \\$PPID" >{_SERVICE_FOLDER}/guest\n'
+    announcing += f": >{_SERVICE_FOLDER}/command\n" if command else ""
     try:
         with closing(JobSession(run)) as session:
             status = _open(session, command, x11=x11, prelude=announcing + prelude)

@@ -14,4 +14,5 @@ hold() {
     read -r status 2>/dev/null <"$service/left" && exit "$status"
     sleep 0.1
   done
+  [[ ! -e $service/command ]] || { echo "hpckit: the connection went before the command's status was known" >&2 && exit 1; }
 }

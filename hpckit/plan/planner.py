@@ -36,7 +36,7 @@ def make_plan(
     explanations: dict[str, tuple[str, ...]] = {}
     inherited: dict[str, Mapping[str, object]] = {}
     for step_name in declared or [ONLY_STEP]:
-        parts = [part for layer in stack for part in (layer, _entry(layer, step_name))]
+        parts = layers.of_step(stack, step_name)
         identity = Step(
             name=step_name,
             title=f"{name}.{step_name}" if declared else name,
@@ -100,10 +100,6 @@ def _merged(
         step, misfits = allocations.fitted(merged.step, said, allocation.id, held, profile)
         merged = merged._replace(step=step, problems=[*merged.problems, *misfits])
     return merged, inherited
-
-
-def _entry(layer: Tree, step: str) -> Tree:
-    return (layer.get("steps") or {}).get(step) or {}
 
 
 def _unknown_needs(step: Step, names: list[str]) -> Iterator[Problem]:

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -15,9 +14,7 @@ from omegaconf import DictConfig
 from hpckit import registry
 from hpckit.config import params, schema
 from hpckit.config.annotations import Annotations
-from hpckit.config.job import OVERRIDES
 from hpckit.config.request import Request
-from hpckit.config.schema.yaml_reader import Where
 from hpckit.errors import CallError, InputError, UnreachableError
 from hpckit.runs.calls import calling, futures, labels
 from hpckit.runs.calls.futures import CallFuture
@@ -90,7 +87,7 @@ class Batches:
     def _caller(self, keys: HpckitLauncherConf) -> calling.Caller:
         asked, held = calling.read(keys.job, {}, keys.cluster, keys.inside)
         for layer in (keys.as_job(), {"environment": keys.environment}, keys.job_keys):
-            asked = replace(asked, layers=(*asked.layers, schema.load(OVERRIDES, layer, Where("hydra.launcher"))))
+            asked = asked.with_keys(layer, "hydra.launcher")
         asked = asked.with_layer(self._implied(asked, keys)).annotated(Annotations(tags=[self._tag]))
         return calling.Caller(asked, held, keeps_code=True, packs=False)
 

@@ -12,9 +12,7 @@ from typing import Any
 from hpckit import feedback, registry, schedulers, shell
 from hpckit.backends.base import EarlierCode
 from hpckit.config import layers, schema
-from hpckit.config.job import OVERRIDES
 from hpckit.config.request import Request
-from hpckit.config.schema.yaml_reader import Where
 from hpckit.errors import HpckitError, InputError
 from hpckit.formatting import show_names
 from hpckit.plan import preparation
@@ -51,7 +49,7 @@ def read(
         job, keys = ({**job}, keys) if job else (keys, {})
     held = find_allocation(inside, cluster)
     asked = planning.read(job, held.profile if held and not cluster else cluster, None)
-    return replace(asked, layers=(*asked.layers, schema.load(OVERRIDES, keys, Where("Executor")))), held
+    return asked.with_keys(keys, "Executor"), held
 
 
 class Caller:
