@@ -15,7 +15,7 @@ MOST_SCRIPTS = 100
 HINTS = """\
 # Each step starts once the one before has completed. With `needs_end` for `needs`, it also starts after a failure.
 # The steps share a frozen copy of the project. To work in its folder on the cluster, and ship nothing, write
-# `chdir: ~/project`, or on the login node `chdir: .`, and no `code`.
+# `chdir: ~/project`, or on the login node that folder's path from this file, and no `code`.
 """
 
 

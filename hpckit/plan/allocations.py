@@ -1,5 +1,6 @@
 """Fits a job into an allocation that is held for it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -75,7 +76,11 @@ def fitted(step: Step, said: set[str], run: str, held: Resources, profile: Profi
     fitting = replace(fitting, shares_job=step.shares_job or has_part)
     if step.max_requeues and not step.stop_notice and asked.time:  # Its program still counts on the warning.
         fitting = replace(fitting, stop_notice=replace(asked.time, seconds=step.notice_seconds))
-    return fitting, [*_excesses(fitting, said, run, held, profile), *_without_effect(step, said, run, held)]
+    return fitting, [
+        *_excesses(fitting, said, run, held, profile),
+        *_without_effect(step, said, run, held),
+        *_of_shared_id(step, run),
+    ]
 
 
 def _excesses(step: Step, said: set[str], run: str, held: Resources, profile: Profile) -> Iterator[Problem]:
@@ -129,3 +134,14 @@ def _without_effect(step: Step, said: set[str], run: str, held: Resources) -> It
         yield Problem("max_requeues", problem, warning=True)
     if step.notify.when:
         yield Problem("notify", f"mail {problem}" if step.notify.webhook else problem, warning=True)
+
+
+def _of_shared_id(step: Step, run: str) -> Iterator[Problem]:
+    """A batch script's output file has the job's id in its name, unless it says otherwise."""
+    directives = (entry for entries in step.directives.values() for entry in entries)
+    uses_id = re.search(r"(?<!\+)%[jJ]|(?<!ARRAY)_JOB_?ID\b", "\n".join([step.text, *directives]))
+    problem = f"the job's id is that of allocation {run}, so {{}} overwrite each other's files that are named by it"
+    if step.array and uses_id:
+        yield Problem("array", problem.format("its indices"), "add the index to their names, or leave out --in", True)
+    elif step.chdir and (uses_id or step.script):
+        yield Problem("chdir", problem.format("the runs in it"), "name them by $HPCKIT_RUN_ID, or leave out --in", True)

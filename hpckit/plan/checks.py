@@ -58,7 +58,7 @@ def _of_pasted_text(step: Step) -> Iterator[Problem]:
 
 def _of_many_jobs(step: Step, tree: Tree) -> Iterator[Problem]:
     for key in ("points_per_job", "points_at_once"):
-        if getattr(step, key) > 1 and not step.sweep:
+        if (given := tree.get(key)) and given.value != 1 and not step.sweep:
             yield Problem(key, "has no effect without a sweep", "add one, or delete this", warning=True)
     if step.sweep and (given := tree.get("points_per_job")) and 0 < given.value < step.points_at_once:
         problem = f"a job has only the {step.points_per_job} of points_per_job"

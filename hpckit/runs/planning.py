@@ -24,16 +24,24 @@ def plan(job: JobSource | Node, cluster: ClusterName, overrides: Overrides, args
 
 
 def read(
-    job: JobSource | Node, cluster: ClusterName | Profile, overrides: Overrides, args: Sequence[str] = ()
+    job: JobSource | Node,
+    cluster: ClusterName | Profile,
+    overrides: Overrides,
+    args: Sequence[str] = (),
+    *,
+    queues: bool = False,
 ) -> Request:
-    """A job file, its keys, a batch script or a task, on the cluster that it is meant for, with its scripts read."""
+    """A job file, its keys, a batch script or a task, on the cluster that it is meant for, with its scripts read.
+
+    With `queues`, a job that names no cluster goes to this machine's scheduler, if it has one.
+    """
     if isinstance(job, str | os.PathLike):
         addresses.refuse_url(job, where="the job file")
         is_script = importing.is_script(Path(job))
         job = importing.job_document(Path(job)) if is_script else importing.from_task(request.job_document(job))
     document = job if isinstance(job, tuple) else request.job_document(job)
     asked = request.read(document, cluster=cluster, overrides=overrides, args=args)
-    if not asked.has_cluster and (here := _scheduler_here(asked)):
+    if not asked.has_cluster and (here := clusters.scheduler_here() if queues else _scheduler_here(asked)):
         asked = request.read(document, cluster=clusters.generic(here), overrides=overrides, args=args)
     return with_scripts(asked)
 

@@ -107,11 +107,20 @@ class Batches:
         if (keys.nodes or 1) * (keys.tasks_per_node or 1) > 1 and not given("launcher"):  # submitit always has one.
             implied["launcher"] = entry.launcher or "mpi"
         root = given("code.root")
-        if isinstance(root, str) and not given("chdir") and Path(root) in self._sweep_dir.parents:
-            own = self._sweep_dir.relative_to(root)
-            folder = "multirun" if own.parts[0] == "multirun" else own.as_posix()
+        if isinstance(root, str) and not given("chdir") and (folder := self._own_folder(Path(root), asked)):
             implied["code"] = {"exclude": [*(given("code.exclude") or ()), globs.escape(f"/{folder}")]}
         return implied
+
+    def _own_folder(self, root: Path, asked: Request) -> str:
+        """The one in the project that holds nothing but Hydra's output, and so isn't shipped."""
+        if root not in self._sweep_dir.parents:
+            return ""
+        own = self._sweep_dir.relative_to(root)
+        if not asked.profile.route and (root / own.parts[0]).is_symlink():  # The jobs can follow it, as to scratch.
+            return ""
+        if own.parts[0] == "multirun":
+            return "multirun"
+        return "" if any(path.name != "multirun.yaml" for path in self._sweep_dir.iterdir()) else own.as_posix()
 
 
 def _params(overrides: Sequence[str]) -> Iterator[tuple[str, str]]:

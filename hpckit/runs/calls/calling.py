@@ -32,7 +32,7 @@ _NOT_OF_CALLS = ("script", "steps", "sweep", "sweep_file", "samples", "array")
 _OF_MAPS = ("max_parallel", "points_per_job", "points_at_once")
 _MPI_RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "JSM_NAMESPACE_RANK")
 _MOST_LABELLED = 1000  # Each point's script has the params of all.
-_MAKE_IT_IMPORTABLE = 'define it with `def` at the top of a file, and submit under `if __name__ == "__main__":`'
+_MAKE_IT_IMPORTABLE = f"`def` it at the top of a file, pass its settings as arguments, and submit under {script.GUARD}"
 
 
 def read(
@@ -45,10 +45,15 @@ def read(
         raise InputError(
             "max_workers: a cluster has no workers", "max_parallel limits how many jobs of a map run at once"
         )
+    if old := next(
+        (key for key in keys if re.fullmatch(r"folder|timeout_min|mem_gb|(gpus|tasks)_per_node", key)), None
+    ):
+        fix = 'write it as in a job file, such as resources={"time": "60m", "gpus_per_node": 1}'
+        raise InputError(f"{old}: unknown key", f'{fix}; see "Coming from submitit" in docs/functions.md')
     if job is None or isinstance(job, Mapping):
         job, keys = ({**job}, keys) if job else (keys, {})
     held = find_allocation(inside, cluster)
-    asked = planning.read(job, held.profile if held and not cluster else cluster, None)
+    asked = planning.read(job, held.profile if held and not cluster else cluster, None, queues=True)
     return asked.with_keys(keys, "Executor"), held
 
 
@@ -64,7 +69,7 @@ class Caller:
     ) -> None:
         """With `keeps_code`, all runs have the code of the first. With `packs`, a map's calls share jobs by default."""
         if IMPORTING in os.environ:
-            fix = 'move those lines under `if __name__ == "__main__":`'
+            fix = f"move those lines under {script.GUARD}"
             raise InputError("a module makes an Executor as it is imported, so each call would submit again", fix)
         if main := script.running():
             main.note_use()
@@ -92,7 +97,8 @@ class Caller:
     ) -> Record:
         """Each of the `points` is a job of the run. Their `params` only describe them."""
         with self._lock, feedback.once(self._warned):
-            pickles = pickling.dumps(function, points)
+            pickles = pickling.dumps(function, points, shares_files=bool(self._plan.chdir) or self._is_here)
+            imports.warn_of_changed_modules(pickles.from_script)
             chunked = len(points[0]) > 1
             if params is None and not chunked and len(points) <= _MOST_LABELLED:
                 params = [labels.params(function, calls[0], self._step.params) for calls in points]
@@ -152,13 +158,17 @@ class Caller:
         return {"none": "none", "torchrun": "RANK"}.get(launcher) or ",".join(filter(None, [*_MPI_RANKS, own]))
 
     @property
+    def _is_here(self) -> bool:
+        profile = self._plan.profile
+        return not (profile.route or profile.nodes or "backend" in registry.get(profile.scheduler).parts)
+
+    @property
     def _uses_own_python(self) -> bool:
         """On this very machine, a job that asks for no environment gets the one that called it."""
-        profile, asked = self._plan.profile, self._step.environment
-        is_here = not (profile.route or profile.nodes or "backend" in registry.get(profile.scheduler).parts)
+        asked = self._step.environment
         chosen = asked.python, asked.conda, asked.venv, asked.install, asked.container, asked.setup
         has_module = any(re.search("python|conda|torch|tensorflow", name.lower()) for name in asked.modules)
-        return is_here and not (any(chosen) or has_module or "PATH" in asked.variables)
+        return self._is_here and not (any(chosen) or has_module or "PATH" in asked.variables)
 
     def _python_check(self, by_value: str) -> dict[str, object]:
         """Pickled code runs only on the version of Python that made it."""

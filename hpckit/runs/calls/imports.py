@@ -42,6 +42,17 @@ def locate(modules: Iterable[str], root: Path | None, shipped: Collection[str] |
     return found._replace(paths=[Path(path).as_posix() for path in dict.fromkeys(paths)])
 
 
+def warn_of_changed_modules(from_script: Collection[str]) -> None:
+    """Those of the user's own, which the job imports afresh."""
+    main = script.running()
+    for change, name in main.changed_modules(from_script) if main else ():
+        file = getattr(sys.modules.get(name), "__file__", None)
+        if file and not _is_installed(Path(file)) and name.partition(".")[0] != "hpckit":
+            feedback.warn(
+                f"{change}, but the job imports {name} afresh\n  if the call needs that, pass it as an argument"
+            )
+
+
 def _is_installed(path: Path) -> bool:
     in_library = path.is_relative_to(sysconfig.get_path("stdlib"))
     return in_library or bool({"site-packages", "dist-packages"} & set(path.parts))

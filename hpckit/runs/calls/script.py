@@ -5,67 +5,102 @@ An import leaves out what stands under `if __name__ == "__main__":`, which is he
 
 import ast
 import re
-import symtable
 import sys
 import threading
 import traceback
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-_GUARD = re.compile(r"(__name__ == '__main__'|'__main__' == __name__)( and .*)?")
-_CHANGING_METHODS = {"add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "sort", "update"}
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+from hpckit.runs.calls.statements import Mutation, TopStatement
+
+GUARD = '`if __name__ == "__main__":`'
+_GUARD_TEST = re.compile(r"(__name__ == '__main__'|'__main__' == __name__)( and .*)?")
+
+
+class NotImportableError(Exception):
+    """The job would not get the same by importing it. The message says why."""
 
 
 class MainScript:
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self._tree = ast.parse(path.read_bytes())
-        self._table = symtable.symtable(ast.unparse(self._tree), str(path), "exec")
-        self._guarded = [
-            statement
-            for node in self._tree.body
-            if isinstance(node, ast.If) and _GUARD.fullmatch(ast.unparse(node.test))
-            for statement in node.body
-        ]
-        self._unguarded = 0
-        self._bound_under_guard = {name for statement in self._guarded for name in _bound(statement)}
-
-    def obstacle(self, name: str) -> str:
-        """Why an import wouldn't give what has this name now, if it wouldn't."""
-        guard = '`if __name__ == "__main__":`'
-        if name in self._bound_under_guard:
-            return f"{name} is defined under {guard}, which an import of {self.path.name} leaves out"
-        self.note_use()
-        if self._unguarded:
-            return f"{self.path.name}:{self._unguarded} is not under {guard}, so an import of it would submit again"
-        return ""
+        self.path, self._unguarded = path, 0
+        self._imported: list[TopStatement] = []
+        self._guarded: list[TopStatement] = []
+        for node in ast.parse(path.read_bytes()).body:
+            if isinstance(node, ast.If) and _GUARD_TEST.fullmatch(ast.unparse(node.test)):
+                self._guarded += map(TopStatement, node.body)
+                self._imported += map(TopStatement, node.orelse)
+            else:
+                self._imported.append(TopStatement(node))
+        self._bound_under_guard = {name for each in self._guarded for name in each.binds | each.rebinds}
 
     def note_use(self) -> None:
         """The line that is running uses an executor."""
-        line = _running_line()
-        if not (self._unguarded or any(each.lineno <= line <= (each.end_lineno or 0) for each in self._guarded)):
+        line = next((line for name, line in _stack() if name == "<module>"), 0)
+        if not (self._unguarded or any(each.holds(line) for each in self._guarded)):
             self._unguarded = line
 
-    def assigned(self, names: Collection[str]) -> set[str]:
-        """The globals that these functions and classes use, and that code assigns which the cluster won't run."""
-        used, waiting = set(names), list(names)
-        while waiting:
-            name = waiting.pop()
-            tables = (table for table in self._table.get_children() if table.get_name() == name)
-            found = {each for table in tables for each in _globals(table)} - used
-            used |= found
-            waiting += found
-        unused = [node for node in self._tree.body if isinstance(node, _DEFINITIONS) and node.name not in used]
-        run_on_import = {
-            node.id for node in _outside([*unused, *self._guarded], self._tree) if isinstance(node, ast.Name)
+    def globals_for(self, names: Collection[str], *, shares_files: bool) -> set[str]:
+        """The globals that these functions and classes may use, and that may have been assigned since the import.
+
+        With `shares_files`, the job's import would write to the very files that this one has.
+        """
+        self.note_use()
+        if self._unguarded:
+            raise NotImportableError(
+                f"{self._at(self._unguarded)} is not under {GUARD}, so an import would submit again"
+            )
+        if name := min(self._bound_under_guard.intersection(names), default=""):
+            raise NotImportableError(f"{name} is defined under {GUARD}, which an import of {self.path.name} leaves out")
+        if shares_files and (writer := next((each for each in self._imported if each.writes_files), None)):
+            raise NotImportableError(f"{self._at(writer.node.lineno)} writes files, as each import of it would again")
+        used = self._used(names)
+        run_on_import = self._reached(name for each in self._imported for name in each.calls)
+        later = (each for each in self._imported if not each.binds & run_on_import)
+        assigned = self._bound_under_guard.union(*(each.rebinds for each in later))
+        # Other objects may hold such a one, so a copy under its name wouldn't do.
+        own = used.difference(assigned, *(each.imports for each in self._imported))
+        if change := next((each for each in self._mutations(used) if each.name in own), None):
+            raise NotImportableError(f"{self._at(change.line)} changes {change.name}, which an import would make anew")
+        return used & assigned
+
+    def changed_modules(self, names: Collection[str]) -> Iterator[tuple[str, str]]:
+        """Each line that changes what the script has imported, and that the job won't run; with the module's name.
+
+        `names` are those that the job imports from the script.
+        """
+        origins = {
+            alias.asname or alias.name.partition(".")[0]: getattr(node, "module", None) or alias.name
+            for each in (*self._imported, *self._guarded)
+            for node in ast.walk(each.node)
+            if isinstance(node, ast.Import | ast.ImportFrom)
+            for alias in node.names
         }
-        changed = {name for node in self._guarded for name in _changed(node)}
-        for node in (each for each in unused if each.name not in run_on_import):
-            tables = (table for table in self._table.get_children() if table.get_name() == node.name)
-            changed |= set(_changed(node)) & {each for table in tables for each in _globals(table)}
-        return (used - set(names)) & (self._bound_under_guard | changed)
+        unrun = () if names else (change for each in self._imported for change in each.mutations)
+        for change in dict.fromkeys([*self._mutations(self._used(names)), *unrun]):
+            if change.name in origins:
+                yield f"{self._at(change.line)} changes {change.name}", origins[change.name]
+
+    def _at(self, line: int) -> str:
+        return f"{self.path.name}:{line}"
+
+    def _used(self, names: Collection[str]) -> set[str]:
+        """A decorator or a bare statement may put a function where any other finds it."""
+        running = {name for name, _ in _stack()}
+        hidden = (each for each in self._imported if not each.binds or (each.is_decorated and not each.binds & running))
+        return self._reached([*names, *(name for each in hidden for name in each.reads | each.binds)])
+
+    def _reached(self, names: Iterable[str]) -> set[str]:
+        found = set(names)
+        while more := {name for each in self._imported if each.binds & found for name in each.reads} - found:
+            found |= more
+        return found
+
+    def _mutations(self, used: Collection[str]) -> list[Mutation]:
+        """Those that only this machine makes."""
+        unused = (each for each in self._imported if each.is_definition and each.binds.isdisjoint(used))
+        return [change for each in (*self._guarded, *unused) for change in each.mutations]
 
 
 def running() -> MainScript | None:
@@ -81,42 +116,8 @@ def _read(file: str) -> MainScript | None:
         return None
 
 
-def _running_line() -> int:
-    """Of the script's top level, unless that has ended."""
-    frame = sys._current_frames().get(threading.main_thread().ident or 0)
-    own = vars(sys.modules["__main__"])
-    lines = (
-        n for each, n in traceback.walk_stack(frame) if each.f_globals is own and each.f_code.co_name == "<module>"
-    )
-    return next(lines, 0) if frame else 0
-
-
-def _globals(table: symtable.SymbolTable) -> Iterator[str]:
-    yield from (symbol.get_name() for symbol in table.get_symbols() if symbol.is_global())
-    for child in table.get_children():
-        yield from _globals(child)
-
-
-def _outside(skipped: Collection[ast.AST], node: ast.AST) -> Iterator[ast.AST]:
-    for child in ast.iter_child_nodes(node):
-        if child not in skipped:
-            yield child
-            yield from _outside(skipped, child)
-
-
-def _bound(statement: ast.stmt) -> set[str]:
-    symbols = symtable.symtable(ast.unparse(statement), "", "exec").get_symbols()
-    return {symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()}
-
-
-def _changed(root: ast.AST) -> Iterator[str]:
-    """The names under `global`, and those whose objects are changed in place."""
-    for node in ast.walk(root):
-        if isinstance(node, ast.Global):
-            yield from node.names
-        elif isinstance(node, ast.Attribute | ast.Subscript) and (
-            not isinstance(node.ctx, ast.Load) or getattr(node, "attr", "") in _CHANGING_METHODS
-        ):
-            while isinstance(node, ast.Attribute | ast.Subscript):
-                node = node.value
-            yield from [node.id] if isinstance(node, ast.Name) else []
+def _stack() -> list[tuple[str, int]]:
+    """The script's functions that the main thread is in, each with its line."""
+    frame, own = sys._current_frames().get(threading.main_thread().ident or 0), vars(sys.modules["__main__"])
+    frames = traceback.walk_stack(frame) if frame else ()
+    return [(each.f_code.co_name, line) for each, line in frames if each.f_globals is own]

@@ -10,7 +10,7 @@ from hpckit import feedback, registry, shell
 from hpckit.config import schema
 from hpckit.plan.steps import Plan, Step
 from hpckit.records import CHAINS_LABEL, Record
-from hpckit.runs.frozen_copy import advice, paths
+from hpckit.runs.frozen_copy import advice, live_imports, paths
 from hpckit.runs.frozen_copy.findings import Findings, Mention, Place
 from hpckit.runs.frozen_copy.reading import Walker, folder_variables
 from hpckit.transfer.code import project
@@ -40,6 +40,7 @@ def announce(plan: Plan, code: Snapshot | None, after: Sequence[Record], active:
         _earlier_runs(plan, findings, code, after) if not plan.chdir else {},
         _leaving(plan, findings) if code else {},
         _left_out(plan, findings, code) if code else {},
+        live_imports.warnings(plan, code.root) if code else {},
     ):
         for text in list(kind.values())[:_MOST_OF_A_KIND]:
             feedback.warn(text)

@@ -83,7 +83,10 @@ def _load(archive: str, number: int) -> Any:
 def _enter(settings: dict[str, Any], root: str) -> None:
     """Imports find what they found on the submitting machine. The archive goes last, with its stand-in for hpckit."""
     archive = sys.path.pop(0)
-    sys.path[:] = [*(os.path.normpath(f"{root}/{path}") for path in settings["paths"]), *sys.path, archive]
+    own = [os.path.normpath(f"{root}/{path}") for path in settings["paths"]]
+    sys.path[:] = [*own, *sys.path, archive]
+    if own[1:]:  # Beyond the script's folder. A child process might else find an editable install's live files.
+        os.environ["PYTHONPATH"] = ":".join([*own[1:], *filter(None, [os.environ.get("PYTHONPATH")])])
     os.environ[IMPORTING] = "1"
     sys.argv[:] = settings["argv"]
     if not settings["script"]:

@@ -1,53 +1,64 @@
 """Functions of a script's `__main__`."""
 
-import textwrap
-
 import pytest
 
-from hpckit.runs.calls.script import MainScript
+from hpckit.runs.calls.script import MainScript, NotImportableError
+
+START = """
+import functools, settings
+LR, CONFIG, OTHER, cached = 0.1, {}, 0, {}
+class Base:
+    def rate(self): return LR, CONFIG
+def rate(): return LR, CONFIG
+"""
+WAYS_TO_READ = [
+    "def train(seed): return [rate() for _ in cached]",
+    "class train(Base): pass",
+    "RATES = {'a': rate}\ndef train(): return RATES['a']()",
+    "RATES = []\nRATES.append(rate)\ndef train(): return RATES[0]()",
+    "train = functools.partial(rate)",
+    "base = Base()\ndef train(): return base.rate()",
+    "def train(how=rate): return how()",
+    "@settings.register\ndef other(): return rate()\ndef train(): return settings.find('other')()",
+]
 
 
-def assigned(tmp_path, text):
-    (tmp_path / "script.py").write_text(textwrap.dedent(text))
-    return MainScript(tmp_path / "script.py").assigned({"train"})
+def read(tmp_path, *lines):
+    (tmp_path / "script.py").write_text("\n".join([START, *lines]))
+    return MainScript(tmp_path / "script.py")
 
 
-@pytest.mark.parametrize(
-    ("line", "names"),
-    [
-        ("LR = 0.5", {"LR"}),
-        ("for LR in [1]: pass", {"LR"}),
-        ("CONFIG['depth'] = 3", {"CONFIG"}),
-        ("CONFIG.update(depth=3)", {"CONFIG"}),
-        ("import json", {"json"}),
-        ("seed = pool = OTHER = 1", set()),  # An argument of the function's, and names that it doesn't use.
-        ("print(LR, CONFIG['depth'])", set()),
-    ],
-)
-def test_the_globals_that_only_this_machine_assigns_are_found(tmp_path, line, names):
-    start = """
-        LR, CONFIG, OTHER, cached = 0.1, {}, 0, None
-        def helper():
-            global cached
-            cached = cached or json.dumps(CONFIG)
-        def train(seed):
-            return [LR for _ in helper()]
-    """
-    assert assigned(tmp_path, f"{start}\n        if __name__ == '__main__':\n            {line}") == names
-    if "import" not in line:
-        in_main = f"{start}\n        def main():\n            {'global LR' * ('LR' in names)}\n            {line}"
-        assert assigned(tmp_path, in_main) == names
+def sent(script, shares_files=False):
+    script.note_use = lambda: None  # The script that runs is pytest.
+    return script.globals_for({"train"}, shares_files=shares_files)
 
 
-def test_what_the_import_assigns_too_is_left_to_the_cluster(tmp_path):
-    text = """
-        def choose():
-            global DEVICE
-            DEVICE = "cuda"
-        choose()
-        def train(): return DEVICE
-    """
-    assert assigned(tmp_path, text) == set()
+@pytest.mark.parametrize("train", WAYS_TO_READ)
+@pytest.mark.parametrize("start", ["if __name__ == '__main__':", "def main():\n    global LR"])
+def test_a_global_that_only_this_machine_sets_is_sent_however_the_function_reaches_it(tmp_path, train, start):
+    assert sent(read(tmp_path, train, start, "    LR = seed = OTHER = 0.5")) == {"LR"}
+    assert "CONFIG" not in sent(read(tmp_path, train, start, "    print(CONFIG['depth'])"))
+    for change in ("CONFIG['depth'] = 3", "CONFIG.update(depth=3)", "setattr(CONFIG, 'a', 1)"):
+        with pytest.raises(NotImportableError, match=r"script.py:\d+ changes CONFIG"):
+            sent(read(tmp_path, train, start, f"    {change}"))
+
+
+def test_what_the_job_sets_itself_is_left_to_it(tmp_path):
+    choosing = "def choose():\n    global DEVICE\n    DEVICE = 'cuda'\nchoose()"
+    assert sent(read(tmp_path, choosing, "def train():\n    cached['a'] = DEVICE")) == set()
+
+
+def test_a_script_that_writes_as_it_is_imported_is_not_imported_among_its_own_files(tmp_path):
+    script = read(tmp_path, "LOG = open('summary.csv', 'w')", "def train(): pass")
+    assert sent(script) == set()
+    with pytest.raises(NotImportableError, match="writes files"):
+        sent(script, shares_files=True)
+
+
+def test_a_change_to_a_module_counts_unless_the_job_makes_it_too(tmp_path):
+    script = read(tmp_path, "settings.A = 1", "def train(): pass", "if __name__ == '__main__': settings.B = 2")
+    assert list(script.changed_modules({"train"})) == [("script.py:10 changes settings", "settings")]
+    assert len(list(script.changed_modules(set()))) == 2
 
 
 @pytest.mark.slow
