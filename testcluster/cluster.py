@@ -174,6 +174,7 @@ class TestCluster:
             "TESTCLUSTER_PATH": front,  # /etc/profile sets PATH anew.
             "SLURM_CONF": str(self.slurm.conf),
             "HWLOC_COMPONENTS": "-gl",  # Or MPI looks for X servers on ports that are not ours.
+            "MODULEPATH_ROOT": "/usr/share/modulefiles",  # Or each login runs Lua three times. See home/profile.sh.
             MEMBER: str(self.dir),
             **({} if lmod else {"TESTCLUSTER_MODULES": str(unpacked.ENVIRONMENT_MODULES)}),
             **({"TESTCLUSTER_NOISY": "1"} if noisy else {}),

@@ -70,6 +70,7 @@ def start_sshd(host: Host, authorized_keys: Path, settings: Sequence[str], daemo
         f"AuthorizedKeysFile {authorized_keys}",
         f"AuthenticationMethods {METHODS[host.auth]}",
         f"UsePAM {'no' if host.auth == 'key' else 'yes'}",
+        "KexAlgorithms -sntrup*",  # It would take most of a login's CPU time.
         "StrictModes no",
         "MaxStartups 200",
         "PrintMotd no",

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from collections import Counter
@@ -27,6 +28,10 @@ os.environ["SLURM_CONF"] = os.devnull
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full garbage collection goes through all the tests and their modules.
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -93,7 +93,8 @@ def serve(folder: Path) -> None:
     listener.listen(200)
     due = 0.0
     while True:
-        waiting = select.select([listener], [], [], max(0, due - time.monotonic()))[0]
+        is_idle = not waiters and all(job.finished for job in batch.jobs())
+        waiting = select.select([listener], [], [], None if is_idle else max(0, due - time.monotonic()))[0]
         batch.site = Settings(**json.loads((folder / "settings.json").read_text()))
         if waiting:
             with suppress(OSError, ValueError):  # A client may be killed at any moment.

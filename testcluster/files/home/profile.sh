@@ -3,6 +3,10 @@
 export PATH="${TESTCLUSTER_PATH:+$TESTCLUSTER_PATH:}$PATH"
 export HPCWORK="$HOME/work"
 
+# /etc/profile leaves this out, since MODULEPATH_ROOT is set.
+if [ -z "${ZSH_VERSION-}${LMOD_sys-}" ]; then
+  export LMOD_sys=Linux BASH_ENV=/usr/share/lmod/lmod/init/bash MANPATH=/usr/share/lmod/lmod/share/man:
+fi
 export MODULEPATH="$TESTCLUSTER_MEMBER/modules"
 if [ -n "${TESTCLUSTER_MODULES-}" ]; then
   # Environment Modules takes the place of Lmod, which /etc/profile has set up.
