@@ -11,6 +11,7 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from testcluster.determined import server
@@ -156,5 +157,6 @@ def _build(name):
 
 
 if __name__ == "__main__":
-    built = [_build(name) for name in sys.argv[1:] or (*STACKS, "conda", "openmpi5", "live", "google", "det")]
+    with ThreadPoolExecutor(2) as pool:  # The others download while Horovod compiles.
+        built = list(pool.map(_build, sys.argv[1:] or (*STACKS, "conda", "openmpi5", "live", "google", "det")))
     sys.exit(not all(built))

@@ -16,9 +16,11 @@ pytestmark = pytest.mark.cluster
 
 
 @pytest.fixture
-def wait(slurm_user, monkeypatch):
+def wait(user, cluster, monkeypatch):
     """A held sweep. `poll` moves the clock and polls it, and `reports` gets each report's time and `max_age`."""
-    run = slurm_user.submit("echo $n", sweep={"n": "0..99"}, directives={"slurm": ["--hold"]})
+    host = cluster.add_host(jump=None).alias  # Through a jump host, each poll would wait 40 ms for a delayed ACK.
+    user.env["HPCKIT_CLUSTER"] = str(cluster.add_profile(host, host))
+    run = user.submit("echo $n", sweep={"n": "0..99"}, directives={"slurm": ["--hold"]})
     state = SimpleNamespace(now=1.0, reports=[], record=index.get(run))
     request = report.request
     monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: state.now))
