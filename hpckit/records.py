@@ -32,6 +32,7 @@ CHAINS_LABEL = "chains"  # Marks a run whose script seems to queue jobs of its o
 ORIGIN_LABEL = "rerun of"  # With the run or part.
 POINT_LABEL = "point"  # Marks the rerun of one point of a sweep, with its step and its number.
 CALLS_LABEL = "calls"  # Marks a run of Python function calls, with the launcher that they were made for.
+HYDRA_LABEL = "hydra"  # Marks calls whose argument is a config that Hydra has composed.
 MOST_UNCOMMITTED = 100
 
 Json = Mapping[str, Any]

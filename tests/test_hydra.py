@@ -72,9 +72,12 @@ def test_each_job_has_its_own_config_resources_and_folder_and_shows_its_override
 
 
 def test_a_failed_job_raises_its_exception_and_a_wrong_key_is_named(project):
-    error = project.python(*words("x=13,1"), status=1).stderr
+    beside_code = "hydra.sweep.dir='${oc.env:HPCKIT_SHARED_DIR,.}/logs'"
+    error = project.python(*words("x=13,1", beside_code), status=1).stderr
+    assert "points/main/1/logs/1/facts" in project("fetch", "train/1", "--list").stdout
     assert "ValueError: unlucky" in error
     assert [job["state"] for job in project.status("train")["jobs"]] == ["failed", "completed"]
+    assert "keeps the config" in project("resume", "train", "--fresh-code").stderr
     error = project.python(*words("hydra.launcher.partition=none such"), status=2).stderr
     assert "hydra.launcher: resources.partition" in error and "Traceback" not in error
 
@@ -100,6 +103,7 @@ def test_optuna_gets_real_values_from_the_first_code_across_a_lost_connection(pr
         printed, warnings = sweep.communicate(timeout=300)
         assert sweep.returncode == 0, warnings
         rows = results(project, printed)
+    assert "Connected" not in printed  # Paramiko's log.
     assert "keeps the code that it began with" in warnings
     values = [row["metrics"]["result"] for row in rows]
     assert len(values) == 4 and values == [(float(row["params"]["x"]) - 2) ** 2 for row in rows]

@@ -56,6 +56,15 @@ log:  # The earliest line that matches wins. A `weak` rule counts only where no 
   # A line that calls itself a warning counts only for a rule with `despite_warning`.
   # A weak rule with `at_end` counts only in the exception that ended the job, or in so many last lines.
   - {match: ['uncorrectable ECC error'], finding: node_failure}
+  - match: ['^The job''s Python is [\d.]+, not ([\d.]+)\.$']
+    cause: the function has travelled by cloudpickle, and so runs only on Python {0}
+    fix: give the job that Python, or define the function at the top of a file
+  - match: ['exited with status 0, but the function never returned$']
+    cause: the process ended before the function returned
+    fix: look for os._exit or an exit in compiled code; if the log is empty, the run's `calls` file may be damaged
+  - match: ['The job''s Hydra is [\d.]+, not ([\d.]+)\.$']
+    cause: the config was composed by Hydra {0}, and the job's environment has another
+    fix: install the same version on both sides
   - match:
       - '\\r'': command not found'
       - 'unexpected token `\S*\\r'

@@ -79,7 +79,6 @@ def fitted(step: Step, said: set[str], run: str, held: Resources, profile: Profi
     return fitting, [
         *_excesses(fitting, said, run, held, profile),
         *_without_effect(step, said, run, held),
-        *_of_shared_id(step, run),
     ]
 
 
@@ -136,7 +135,7 @@ def _without_effect(step: Step, said: set[str], run: str, held: Resources) -> It
         yield Problem("notify", f"mail {problem}" if step.notify.webhook else problem, warning=True)
 
 
-def _of_shared_id(step: Step, run: str) -> Iterator[Problem]:
+def of_shared_id(step: Step, run: str) -> Iterator[Problem]:
     """A batch script's output file has the job's id in its name, unless it says otherwise."""
     directives = (entry for entries in step.directives.values() for entry in entries)
     uses_id = re.search(r"(?<!\+)%[jJ]|(?<!ARRAY)_JOB_?ID\b", "\n".join([step.text, *directives]))

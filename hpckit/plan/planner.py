@@ -48,6 +48,7 @@ def make_plan(
         step = replace(step, chdir=whole.chdir.path) if whole.chdir else step
         if not any(problem.key == "sweep" for problem in found):  # Else it may be too large to count.
             found += [*site_problems(step, profile), *_unknown_needs(step, list(declared)), *in_place.problems(step)]
+        found += allocations.of_shared_id(step, request.allocation.id) if request.allocation else ()
         if all(problem.warning for problem in found):
             explanations[step_name] = tuple(rules.explanation(effects, tree, step, reader))
         for key, problem, fix, warning in found:

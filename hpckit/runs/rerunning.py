@@ -13,13 +13,13 @@ from hpckit.errors import HpckitError, InputError
 from hpckit.importing import scripts
 from hpckit.plan import param_paths
 from hpckit.plan.steps import Plan
-from hpckit.records import CALLS_LABEL, CHAINS_LABEL, ORIGIN_LABEL, POINT_LABEL, JobKey, Record, Submission
+from hpckit.records import CALLS_LABEL, CHAINS_LABEL, HYDRA_LABEL, ORIGIN_LABEL, POINT_LABEL, JobKey, Record, Submission
 from hpckit.runs import finding, resubmitting, stored_code, stored_job, submitting
 from hpckit.runs.selection import Selection
 from hpckit.transfer.code.snapshot import Snapshot, StoredSnapshot
 
 # The others say where things lie on the run's own cluster.
-_PORTABLE_LABELS = (finding.SUBMITTED_IN, finding.JOB_FILE, CALLS_LABEL, CHAINS_LABEL, POINT_LABEL)
+_PORTABLE_LABELS = (finding.SUBMITTED_IN, finding.JOB_FILE, CALLS_LABEL, HYDRA_LABEL, CHAINS_LABEL, POINT_LABEL)
 
 
 def rerun(

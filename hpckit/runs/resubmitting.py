@@ -19,7 +19,7 @@ from hpckit.errors import HpckitError, InputError
 from hpckit.importing import conversion, scripts
 from hpckit.plan import cost, param_paths
 from hpckit.plan.steps import Plan
-from hpckit.records import CALLS_LABEL, Job, Record, Submission
+from hpckit.records import CALLS_LABEL, HYDRA_LABEL, Job, Record, Submission
 from hpckit.runs import allocations, finding, index, planning, preparing, stored_job, submitting
 from hpckit.runs.selection import Selection
 from hpckit.states import State
@@ -126,6 +126,11 @@ def planned(
         raise InputError(f"run {record.id} is an allocation itself", "leave out --in")
     if CALLS_LABEL in record.labels:
         _check_call(record, stored, overrides)
+    if HYDRA_LABEL in record.labels and fresh_code:
+        feedback.warn(
+            f"run {record.id} keeps the config that Hydra composed for it, whatever the YAML files say now"
+            "\n  to change that, launch the sweep again"
+        )
     problems = Problems()
     request = allocations.moved(stored.overridden(overrides, problems), allocation)
     keeps_profile = stored.profile is record.profile

@@ -99,6 +99,7 @@ def raw(on_resize: Callable[[], None]) -> Iterator[None]:
         # In a thread, since the signal may have interrupted a holder of the connection's lock.
         with handling(signal.SIGWINCH, lambda: threads.start(on_resize)):
             tty.setraw(0, termios.TCSADRAIN)
+            threads.start(on_resize)  # The size may have changed since the session was opened.
             try:
                 yield
             finally:

@@ -89,7 +89,7 @@ class Batches:
         for layer in (keys.as_job(), {"environment": keys.environment}, keys.job_keys):
             asked = asked.with_keys(layer, "hydra.launcher")
         asked = asked.with_layer(self._implied(asked, keys)).annotated(Annotations(tags=[self._tag]))
-        return calling.Caller(asked, held, keeps_code=True, packs=False)
+        return calling.Caller(asked, held, for_hydra=True)
 
     def _implied(self, asked: Request, keys: HpckitLauncherConf) -> dict[str, object]:
         def given(key: str) -> Any:
@@ -107,20 +107,18 @@ class Batches:
         if (keys.nodes or 1) * (keys.tasks_per_node or 1) > 1 and not given("launcher"):  # submitit always has one.
             implied["launcher"] = entry.launcher or "mpi"
         root = given("code.root")
-        if isinstance(root, str) and not given("chdir") and (folder := self._own_folder(Path(root), asked)):
-            implied["code"] = {"exclude": [*(given("code.exclude") or ()), globs.escape(f"/{folder}")]}
+        if isinstance(root, str) and not given("chdir"):
+            own = (globs.escape(f"/{folder}") for folder in self._own_folders(Path(root), asked))
+            implied["code"] = {"exclude": [*(given("code.exclude") or ()), *own]}
         return implied
 
-    def _own_folder(self, root: Path, asked: Request) -> str:
-        """The one in the project that holds nothing but Hydra's output, and so isn't shipped."""
-        if root not in self._sweep_dir.parents:
-            return ""
-        own = self._sweep_dir.relative_to(root)
-        if not asked.profile.route and (root / own.parts[0]).is_symlink():  # The jobs can follow it, as to scratch.
-            return ""
-        if own.parts[0] == "multirun":
-            return "multirun"
-        return "" if any(path.name != "multirun.yaml" for path in self._sweep_dir.iterdir()) else own.as_posix()
+    def _own_folders(self, root: Path, asked: Request) -> Iterator[str]:
+        """Those in the project that hold nothing but Hydra's output, and so aren't shipped."""
+        is_new = all(path.name == "multirun.yaml" for path in self._sweep_dir.iterdir())
+        for folder in (root / "multirun", *[self._sweep_dir] * is_new):
+            # Jobs on this machine can follow a link, as to scratch.
+            if root in folder.parents and (asked.profile.route or not folder.is_symlink()):
+                yield folder.relative_to(root).as_posix()
 
 
 def _params(overrides: Sequence[str]) -> Iterator[tuple[str, str]]:

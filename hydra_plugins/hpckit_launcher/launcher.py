@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hydra import version
+from hydra import __version__, version
 from hydra.core.utils import JobReturn, JobStatus, configure_log, filter_overrides, setup_globals
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
@@ -58,7 +58,7 @@ class HpckitLauncher(Launcher):
         if sweeper != "BasicSweeper" and not all(job.keys.wait for job in jobs):
             raise InputError(f"hydra.launcher.wait: {sweeper} needs each job's result", "leave it true")
         context = dataclasses.replace(self._context, config_loader=None, callbacks=None)  # type: ignore[arg-type]
-        task = partial(hydra_job.run, self._task, context, version.getbase())
+        task = partial(hydra_job.run, __version__, self._task, context, version.getbase())
         return [_returned(job.config, *answer) for job, answer in zip(jobs, self._batches.run(task, jobs), strict=True)]
 
     def _composed(self, overrides: Sequence[str], number: int) -> tuple[DictConfig, HpckitLauncherConf]:

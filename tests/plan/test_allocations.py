@@ -114,3 +114,12 @@ def test_a_model_that_the_allocations_partition_lacks_is_refused():
     assert "whichever model it was given" in fits("h100").warnings[0]
     with pytest.raises(InputError, match="has a100 or h100"):
         fits("v100")
+
+
+def test_files_that_are_named_by_the_shared_job_id_get_a_warning():
+    def warnings(text):
+        return "".join(inside(text).warnings)
+
+    assert "its indices overwrite" in warnings("command: x >$SLURM_JOB_ID.txt\narray: 1-3")
+    assert "the runs in it overwrite" in warnings("command: x >$SLURM_JOBID\nchdir: ~/p")
+    assert not warnings("command: x $(date +%j) >$SLURM_ARRAY_JOB_ID.$HPCKIT_POINT\narray: 1-3")

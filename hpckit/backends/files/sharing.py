@@ -4,7 +4,7 @@ runtime/supervisor/point.sh acts on the patterns, and sharing.sh looks for the w
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from hpckit import feedback, runtime, shell
@@ -71,7 +71,7 @@ class Patterns(NamedTuple):
         return any(re.search(each, f"{folder}/") for each in (self.outputs, self.parents))
 
 
-def warn_of_output_folders(steps: Iterable[Step], shipped: Listing) -> None:
+def warn_of_output_folders(steps: Sequence[Step], shipped: Listing) -> None:
     """Names the shipped folders that a sweep's points would share, though they look like places for results,
     and those that they wouldn't get, though they hold code."""
     if not (swept := [Patterns.of_step(step) for step in steps if step.sweep]):
@@ -89,7 +89,7 @@ def warn_of_output_folders(steps: Iterable[Step], shipped: Listing) -> None:
     code = {name.partition("/")[0] + "/" for name in shipped if "/" in name and name.endswith(".py")}
     if hidden := sorted(top for top in code if any(re.search(each.outputs, top) for each in swept)):
         feedback.warn(f"`outputs` gives each point an empty {', '.join(hidden)}, without the Python code shipped there")
-    if found:
+    if found and any(step.sweep and step.sweep.size > 1 for step in steps):
         feedback.warn(
             f"the sweep's points share the shipped {', '.join(found)}, and overwrite each other's files there\n"
             f"  to give each point its own, add to `outputs`: [{', '.join(found)}]"

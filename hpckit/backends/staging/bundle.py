@@ -13,7 +13,7 @@ from hpckit.backends.staging import batch_script, chdir, inputs, login_tasks, sh
 from hpckit.config.units import format_indices
 from hpckit.plan.notices import WEBHOOK_SECRET
 from hpckit.plan.steps import Step
-from hpckit.records import VISIT_LABEL, Record
+from hpckit.records import CALLS_LABEL, VISIT_LABEL, Record
 from hpckit.runtime import protocol
 from hpckit.schedulers.base import Scheduler
 from hpckit.script import launchers
@@ -121,6 +121,7 @@ def _settings(request: SubmitRequest, step: Step, script_text: str, job_count: i
         "max_requeues": step.max_requeues,
         "binds": bool(step.environment.container) and not dialect.runs_containers,
         "job_count": job_count,
+        "makes_call": CALLS_LABEL in request.record.labels,
         "reports_setup": "HPCKIT_SETUP_FILE" in script_text,  # A site's own template may not.
         # Open MPI gives each rank a terminal, where Python writes whole lines. Unbuffered, their output would mix.
         "on_terminal": launchers.runs_open_mpi(step, profile),

@@ -43,7 +43,9 @@ def run(args: Namespace) -> None:
     chosen = Options(checksum=args.checksum, yes=args.yes, overwrite=args.overwrite, ask_above=_ASK_ABOVE)
     outcome = (fetching.download_code if args.code else fetching.download)(selection_of(found), globs, args.to, chosen)
     if not (outcome.sent or outcome.kept or outcome.unchanged or outcome.unread):
-        terminal.say(f"{found.id} has no outputs{' yet' if found.state.active else ''}")
+        part = selection_of(found).reference
+        rest = f"; `hpckit fetch {found.id}` also brings what lies in the shared folder" if part != found.id else ""
+        terminal.say(f"{part} has no outputs{' yet' if found.state.active else ''}{rest}")
         return
     transfer_report.conclude(outcome, "fetched")
 

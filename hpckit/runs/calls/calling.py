@@ -17,7 +17,7 @@ from hpckit.errors import HpckitError, InputError
 from hpckit.formatting import show_names
 from hpckit.plan import preparation
 from hpckit.plan.steps import Plan, Step
-from hpckit.records import CALLS_LABEL, Record
+from hpckit.records import CALLS_LABEL, HYDRA_LABEL, Record
 from hpckit.runs import allocations, finding, planning, submitting
 from hpckit.runs.calls import archive, imports, labels, pickling, script
 from hpckit.runs.calls.pickling import Call
@@ -64,10 +64,9 @@ class Caller:
         allocation: Record | None,
         *,
         yes: bool = False,
-        keeps_code: bool = False,
-        packs: bool = True,
+        for_hydra: bool = False,
     ) -> None:
-        """With `keeps_code`, all runs have the code of the first. With `packs`, a map's calls share jobs by default."""
+        """`for_hydra` gives all runs the code of the first, and each call a job of its own by default."""
         if IMPORTING in os.environ:
             fix = f"move those lines under {script.GUARD}"
             raise InputError("a module makes an Executor as it is imported, so each call would submit again", fix)
@@ -78,8 +77,7 @@ class Caller:
                 fix = f"pass {key}=None; `map` makes a sweep of its own"
                 raise InputError(f"{asked.source}: {key}: a function call can't have it", fix)
         self._asked, self._allocation, self._yes = allocations.entered(asked, allocation), allocation, yes
-        self._keeps_code, self._warned, self._lock = keeps_code, set[str](), threading.Lock()
-        self._packs = packs
+        self._for_hydra, self._warned, self._lock = for_hydra, set[str](), threading.Lock()
         self._first: Record | None = None
         self._code: Snapshot | None = None
         self._knows_python = False
@@ -110,15 +108,15 @@ class Caller:
                 record = submitting.start(
                     plan,
                     earlier_code=code,
-                    labels={
-                        finding.SUBMITTED_IN: str(finding.working_directory() or ""),
-                        CALLS_LABEL: self._step.launcher,
-                    },
+                    labels=self._labels(),
                     yes=self._yes,
                     allocation=self._allocation,
                     is_followed=True,
                     calls=archive.build(pickles, found, chunked=chunked),
                 )
+            except KeyboardInterrupt:
+                feedback.warn(f"{plan.name} may be queued all the same: see `hpckit status`")
+                raise
             except HpckitError as error:
                 if other := re.search(r"The job's Python is ([\d.]+), not", error.problem):
                     raise _other_python(pickles.by_value, other[1]) from None
@@ -130,6 +128,10 @@ class Caller:
     @property
     def _step(self) -> Step:
         return self._plan.steps[0]
+
+    def _labels(self) -> dict[str, str]:
+        own = {finding.SUBMITTED_IN: str(finding.working_directory() or ""), CALLS_LABEL: self._step.launcher}
+        return own | ({HYDRA_LABEL: "yes"} if self._for_hydra else {})
 
     def _keys(
         self, function: Callable[..., Any], count: int, params: Sequence[Mapping[str, str]], *, is_map: bool
@@ -145,7 +147,7 @@ class Caller:
             return keys | dict.fromkeys(_OF_MAPS) | ({"params": params[0]} if params and params[0] else {})
         alike = params and params[0] and all(each.keys() == params[0].keys() for each in params)
         keys["sweep"] = list(params) if alike else {"call": f"0..{count - 1}"}
-        if self._packs and not any(self._asked.merged.get(key) for key in ("points_per_job", "points_at_once")):
+        if not self._for_hydra and not any(self._asked.merged.get(key) for key in ("points_per_job", "points_at_once")):
             keys["points_per_job"] = "auto"
         return keys
 
@@ -197,9 +199,9 @@ class Caller:
         sources = [name for name in before.files if name.endswith(".py")]
         edited = [name for name in sources if present.manifest.get(name) != before.manifest[name]]
         if edited:
-            outcome = "keeps the code that it began with" if self._keeps_code else "now runs the new code"
+            outcome = "keeps the code that it began with" if self._for_hydra else "now runs the new code"
             feedback.warn(f"edited since run {self._first.id}; {plan.name} {outcome}:{show_names(edited, 5)}")
-        if self._keeps_code:
+        if self._for_hydra:
             return EarlierCode(self._first, 1)
         self._code = present
         return present

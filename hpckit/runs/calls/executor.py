@@ -68,7 +68,7 @@ class Executor(concurrent.futures.Executor):
         with self._lock:
             self._is_shut = True
         if cancel_futures:
-            futures.cancel_waiting(self._tracker.undone())
+            (futures.cancel_waiting if wait else futures.cancel_soon)(self._tracker.undone())
         if wait:
             self._tracker.join()
 
@@ -121,4 +121,4 @@ def _in_order(left: list[CallFuture[Any]], deadline: float | None, chunked: bool
         raise
     finally:
         if not sys.is_finalizing():
-            futures.cancel_waiting(left)
+            futures.cancel_soon(left)

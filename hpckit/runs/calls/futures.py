@@ -3,7 +3,7 @@
 import atexit
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ from hpckit.states import State
 
 T = TypeVar("T")
 
-_LONGEST_PAUSE = 30
+_LONGEST_PAUSE, _CANCEL_SECONDS = 30, 10
 _TRIES = 3  # After an error that is no outage.
 _exiting = threading.Event()
 atexit.register(_exiting.set)  # Before the backends close, or a poll would log in again.
@@ -27,9 +27,9 @@ atexit.register(_exiting.set)  # Before the backends close, or a poll would log 
 class CallFuture(Future[T]):
     """Done once its job has ended. Its result is unpickled when it is first asked for."""
 
-    def __init__(self, selection: Selection, job: Job) -> None:
+    def __init__(self, selection: Selection, job: Job, tracker: "Tracker") -> None:
         super().__init__()
-        self._selection, self._job = selection, job
+        self._selection, self._job, self._tracker = selection, job, tracker
         self._outcome: returns.CallEnd | None = None
         self._answer: tuple[Any, BaseException | None] | None = None
         self._is_cancelling = False  # It may start just before the cancel arrives, and is then cancelled all the same.
@@ -65,6 +65,10 @@ class CallFuture(Future[T]):
             except HpckitError as error:  # The next question may fare better.
                 return error
             return self._answer[1]
+
+    def _invoke_callbacks(self) -> None:
+        if self._done_callbacks:  # type: ignore[attr-defined]
+            self._tracker.call_back(super()._invoke_callbacks)  # type: ignore[misc]
 
     def _get_snapshot(self) -> tuple[bool, bool, Any, BaseException | None]:
         """asyncio reads a future through this, in newer Pythons."""
@@ -118,6 +122,14 @@ def cancel_waiting(futures: Iterable[CallFuture[Any]]) -> None:
                 future._is_cancelling = False
 
 
+def cancel_soon(futures: Iterable[CallFuture[Any]]) -> None:
+    """As `cancel_waiting`, for a caller that mustn't be held up by a silent connection."""
+    if undone := [future for future in futures if not future.done()]:
+        (thread := threads.start(cancel_waiting, undone)).join(_CANCEL_SECONDS)
+        if thread.is_alive():
+            feedback.warn("the cluster is slow to answer, so the calls that wait may not be cancelled")
+
+
 class Tracker:
     """Polls all of its runs at once, for as long as any has a future that isn't done."""
 
@@ -125,11 +137,12 @@ class Tracker:
         self._outage_seconds, self._lock = outage_seconds, threading.Lock()
         self._open: dict[Selection, list[CallFuture[Any]]] = {}
         self._thread: threading.Thread | None = None
+        self._calling_back: list[threading.Thread] = []
         self._unknown_since: dict[CallFuture[Any], float] = {}
 
     def add(self, record: Record) -> list[CallFuture[Any]]:
         selection = Selection(record)
-        futures: list[CallFuture[Any]] = [CallFuture(selection, job) for job in record.jobs]
+        futures: list[CallFuture[Any]] = [CallFuture(selection, job, self) for job in record.jobs]
         with self._lock:
             self._open[selection] = list(futures)
             self._thread = self._thread or threads.start(self._work)
@@ -141,8 +154,17 @@ class Tracker:
 
     def join(self) -> None:
         """Until the last future's callbacks have run."""
-        while (thread := self._thread) and thread is not threading.current_thread() and thread.is_alive():
-            thread.join()
+        while threading.current_thread() not in self._calling_back:
+            if not (busy := [each for each in (self._thread, *self._calling_back) if each and each.is_alive()]):
+                return
+            busy[0].join()
+
+    def call_back(self, callbacks: Callable[[], None]) -> None:
+        """Not on the thread that polls, since a callback may wait for another future, or exit."""
+        if threading.current_thread() is self._thread:
+            self._calling_back = [*filter(threading.Thread.is_alive, self._calling_back), threads.start(callbacks)]
+        else:
+            callbacks()
 
     def _work(self) -> None:
         last_answer, failures = time.monotonic(), 0
@@ -161,9 +183,9 @@ class Tracker:
                     self._give_up(selections, error)
                     last_answer, failures = time.monotonic(), 0
                     continue
-                if is_outage and failures == 1 and not _exiting.is_set():
+                # Paramiko hangs up as the program ends, a moment before `_exiting` is set.
+                if not _exiting.wait(min(1 + silence / 4, _LONGEST_PAUSE)) and is_outage and failures == 1:
                     feedback.warn(f"{getattr(error, 'problem', error)}; the calls go on, and hpckit keeps trying")
-                _exiting.wait(min(1 + silence / 4, _LONGEST_PAUSE))
 
     def _watched(self) -> list[Selection]:
         with self._lock:

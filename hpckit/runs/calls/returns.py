@@ -74,10 +74,8 @@ class CallEnd:
 
     def _ending(self) -> CallError:
         if self._job.state is State.COMPLETED:
-            cause = self._job.reason or "its process exited before the function returned, or the file is gone"
-            return CallError(
-                f"run {self._reference} has left no result: {cause}", f"see `hpckit logs {self._reference}`"
-            )
+            problem = f"the result of {self._reference} is {'damaged' if self._tail else 'gone from the cluster'}"
+            return CallError(problem, f"`hpckit rerun {self._reference}` makes the call again")
         why = explaining.explain(self._selection)
         error = CallError("\n".join(map(str, why)))
         error.why = why[0]
@@ -161,7 +159,7 @@ def _name(record: Record, job: Job) -> str:
 
 
 def _may_be_late(job: Job) -> bool:
-    is_expected = not job.reason if job.state is State.COMPLETED else job.exit_code == 1
+    is_expected = job.state is State.COMPLETED or job.exit_code == 1
     return is_expected and time.time() < (job.ended or 0) + _LATE_SECONDS
 
 

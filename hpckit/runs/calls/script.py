@@ -89,7 +89,10 @@ class MainScript:
         """A decorator or a bare statement may put a function where any other finds it."""
         running = {name for name, _ in _stack()}
         hidden = (each for each in self._imported if not each.binds or (each.is_decorated and not each.binds & running))
-        return self._reached([*names, *(name for each in hidden for name in each.reads | each.binds)])
+        used = self._reached([*names, *(name for each in hidden for name in each.reads | each.binds)])
+        if used & {"globals", "eval"}:  # Those find any name.
+            used = self._reached(used.union(*(each.binds - running for each in self._imported)))
+        return used
 
     def _reached(self, names: Iterable[str]) -> set[str]:
         found = set(names)

@@ -17,7 +17,7 @@ def warnings(plan: Plan, root: Path) -> dict[str, str]:
     if plan.profile.route or not registry.get(plan.profile.scheduler).directive_prefix:
         return {}
     return {
-        folder: f"{how} leads to {root / folder}, so the job imports those files, with any later edits, and not its copy"
+        folder: f"{how} leads to {root / folder}, so the job imports those files with any later edits"
         f"\n  add --set 'environment.variables.PYTHONPATH=$HPCKIT_SHARED_DIR/{folder}:$PYTHONPATH'"
         for step in plan.steps
         for folder, how in _folders(step, root.resolve())

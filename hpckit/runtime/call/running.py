@@ -6,6 +6,7 @@ RANKS are the variables in which a launcher may have put the rank, or `none`. `c
 from __future__ import annotations
 
 import _pickle  # `pickle` would take as long to import as Python takes to start.
+import faulthandler
 import os
 import sys
 
@@ -46,21 +47,38 @@ def main() -> None:
     stem, rank = f"{run}/returns/{point}.{attempt}", _rank(ranks)
     facts = {"script": settings["module"] or os.path.splitext(os.path.basename(settings["script"]))[0]}
     own = f"{run}/points/main/{point}"
+    process = os.getpid()
+    faulthandler.enable()  # So that a crash leaves the place in the log.
     try:
         _enter(settings, own if shared == f"{run}/shared" and os.path.isdir(own) else shared)
         function, assigned = _load(archive, 1)
         vars(sys.modules["__main__"]).update(assigned)
         calls = _load(archive, 2 + int(point))
         del os.environ[IMPORTING]
-        values = [function(*args, **kwargs) for args, kwargs in calls]
+        values = []
+        for args, kwargs in calls:
+            values.append(function(*args, **kwargs))
+            if os.getpid() != process:  # The function has forked, and its child has returned too.
+                os._exit(0)
         if rank == "0" and settings["chunked"]:
             publish(f"{stem}.pickle", values, dict(facts, chunked=True))
         elif rank == "0":
             publish(f"{stem}.pickle", values[0], dict(facts, metrics=_metrics(values[0])))
     except BaseException as error:
+        if os.getpid() != process:
+            raise
         from . import failing
 
         failing.report(error, f"{stem}.error", facts, has_peers=ranks != "none")
+    _tell_of_threads()
+
+
+def _tell_of_threads() -> None:
+    """Python waits for them, rightly if one is saving a checkpoint. But one that never ends leads to a timeout."""
+    threads = sys.modules["threading"].enumerate()[1:] if "threading" in sys.modules else []
+    names = ", ".join(thread.name for thread in threads if not thread.daemon)
+    if names:
+        print(f"hpckit: the function has returned, and Python waits for its threads: {names}", file=sys.stderr)
 
 
 def _rank(ranks: str) -> str:

@@ -119,6 +119,10 @@ conclude() {
   [[ ! -s ${HPCKIT_SETUP_FILE-} ]] || skipped="a setup line ended the script, so the command didn't run"
   [[ -z ${HPCKIT_SETUP_FILE-} ]] || ((${#points[@]} > 1)) || rm -f "$HPCKIT_SETUP_FILE"
   [[ -z $warned ]] || rm -f "$HPCKIT_STOP_FILE"
+  if ((makes_call && code == 0)) && [[ -z $ended_by$warned && ! -e $run/returns/$HPCKIT_POINT.$attempt.pickle ]]; then
+    echo "hpckit: ${skipped:-Python has exited with status 0, but the function never returned}" >>"$log"
+    code=1
+  fi
   if [[ $ended_by == cancelled ]] || { ((code)) && is_cancelled; }; then
     record cancelled
   elif [[ -n $ended_by$warned ]]; then

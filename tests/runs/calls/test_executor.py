@@ -57,6 +57,10 @@ def fail(how):
         sys.exit(0)
     if how == "vanish":
         os._exit(0)
+    if how == "fork" and not os.fork():
+        return "the child's"
+    if how == "fork":
+        os.wait()
     if how == "kill":
         os.kill(os.getpid(), 9)
     if how == "hang":
@@ -106,8 +110,21 @@ def test_futures_work_with_the_standard_librarys_functions(work, tmp_path):
         pool.submit(work.add, 1)
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_callback_may_wait_for_another_call_or_exit(work, tmp_path):
+    inner, ended = [], threading.Event()
+    with local() as pool:
+        first = pool.submit(work.until_there, tmp_path / "go")
+        first.add_done_callback(lambda _: inner.append(pool.submit(work.add, 2).result()) or ended.set())
+        first.add_done_callback(sys.exit)
+        (tmp_path / "go").touch()
+        assert ended.wait(120)
+        assert pool.submit(work.add, 3).result() == 3
+    assert inner == [2]
+
+
 def test_each_way_to_end_without_a_result_raises_and_leaves_the_other_calls_alone(work):
-    ways = ["hang", "picky", "unknown here", "exit", "vanish", "kill", "lock", "fine"]
+    ways = ["hang", "picky", "unknown here", "exit", "vanish", "kill", "lock", "fork"]
     pool = local(resources={"time": "4s"}, max_parallel=2)
     run = pool.map(work.fail, ways).run
     pool.shutdown()
@@ -116,14 +133,14 @@ def test_each_way_to_end_without_a_result_raises_and_leaves_the_other_calls_alon
         with pytest.raises((hpckit.CallError, work.Picky, TypeError)) as caught:
             hpckit.get(f"{run.id}/{number}").result()
         errors[way] = caught.value
-    assert hpckit.get(f"{run.id}/7").result() == "fine"
+    assert hpckit.get(f"{run.id}/7").result() == "fork"
     assert (type(errors["picky"]), str(errors["picky"]), errors["picky"].size) == (work.Picky, "batch is 3", 3)
     assert 'raise Picky("batch", 3)' in str(errors.pop("picky").__cause__)
     assert "can't be pickled" in str(errors.pop("lock").__cause__)
     assert {type(error) for error in errors.values()} == {hpckit.CallError}
     assert "only_there.Odd: far away" in str(errors["unknown here"])
     assert "sys.exit(0)" in str(errors["exit"])
-    assert "left no result" in str(errors["vanish"])
+    assert "failed: the process ended before the function returned" in str(errors["vanish"])
     assert errors["kill"].why.state == "failed"
     assert errors["hang"].why.cause == "it reached its time limit of 4s"
     assert errors["hang"].why.fix in str(errors["hang"])
@@ -183,7 +200,7 @@ def test_a_purged_result_is_an_error_and_so_is_a_change_that_the_call_would_igno
         with pytest.raises(hpckit.InputError, match="is a function call"):
             run.rerun(**change)
     shutil.rmtree(Path(run.dir, "returns"))
-    with pytest.raises(hpckit.CallError, match="left no result"):
+    with pytest.raises(hpckit.CallError, match="gone from the cluster"):
         run.result()
     with pytest.raises(hpckit.InputError, match="no function call"):
         hpckit.submit({"command": "true"}, cluster="local").result()

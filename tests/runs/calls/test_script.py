@@ -43,6 +43,11 @@ def test_a_global_that_only_this_machine_sets_is_sent_however_the_function_reach
             sent(read(tmp_path, train, start, f"    {change}"))
 
 
+def test_a_function_that_looks_names_up_may_reach_any(tmp_path):
+    train = "def train(): return globals()['rate']()"
+    assert sent(read(tmp_path, train, "if __name__ == '__main__': LR = pool = 0.5")) == {"LR"}
+
+
 def test_what_the_job_sets_itself_is_left_to_it(tmp_path):
     choosing = "def choose():\n    global DEVICE\n    DEVICE = 'cuda'\nchoose()"
     assert sent(read(tmp_path, choosing, "def train():\n    cached['a'] = DEVICE")) == set()

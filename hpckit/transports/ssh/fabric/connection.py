@@ -34,8 +34,10 @@ from hpckit.transports.ssh.fabric.known_hosts import KnownHosts
 from hpckit.transports.ssh.fabric.terminal import BROKEN
 from hpckit.transports.ssh.prompts import Prompter
 
-# Its thread logs a traceback for every failure, which Python would print for want of a handler.
+# Its thread logs a traceback for every failure, which Python would print for want of a handler, and a program that
+# has set up logging, as Hydra does, among its own lines.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
+logging.getLogger("paramiko").propagate = False
 
 _WINDOW = 8 << 20  # What may be in flight towards us: 160 MB/s at 50 ms.
 _PACKET = 128 << 10
