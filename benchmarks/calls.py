@@ -29,8 +29,10 @@ def with_submitit(count):
 
 def with_hpckit(count):
     keys = {"resources": {"time": "5m"}, "environment": {"venv": sys.argv[3]}}
-    with Executor(inside=(sys.argv[4:] or [None])[0], **keys) as pool:
-        return list(pool.map(square, range(count))) if count > 1 else [pool.submit(square, 0).result()]
+    with Executor(inside=sys.argv[4] or None, **keys) as pool:
+        if count == 1:
+            return [pool.submit(square, 0).result()]
+        return list(pool.map(square, range(count), chunksize=int(sys.argv[5])))
 
 if __name__ == "__main__":
     if sys.argv[1] == "submitit":
@@ -74,13 +76,13 @@ def one(bench: Commands) -> None:
     held = json.loads(subprocess.check_output([HPCKIT, "alloc", "--json"], cwd=bench.here, stderr=subprocess.DEVNULL))[
         "id"
     ]
-    compare(bench, 1, bench.repeats, {"hpckit": [], "hpckit, in an allocation": [held]})
+    compare(bench, 1, bench.repeats, {"hpckit": ["", "1"], "hpckit, in an allocation": [held, "1"]})
     subprocess.run([HPCKIT, "cancel", held], check=True, capture_output=True)
 
 
 def many(bench: Commands) -> None:
     bench.hold(True)
-    compare(bench, 200, min(bench.repeats, 3), {"hpckit": []})
+    compare(bench, 200, min(bench.repeats, 3), {"hpckit": ["", "1"], "hpckit, chunksize=10": ["", "10"]})
 
 
 if __name__ == "__main__":

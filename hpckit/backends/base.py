@@ -68,6 +68,11 @@ class LogRead(NamedTuple):
     follows: bool = False  # It is one of many that each go on where the last has ended.
 
 
+class FileTail(NamedTuple):
+    data: bytes
+    total: int  # The whole file's size.
+
+
 class JobRejectedError(HpckitError):
     """The scheduler said no. `message` is its own."""
 
@@ -195,6 +200,12 @@ class Backend(ABC):
     def read_logs(self, record: Record, reads: Sequence[LogRead]) -> list[tuple[int, bytes]]:
         """As `read_log` for each, and in one request where the backend can."""
         return [self.read_log(record, each.job, each.start, each.size) for each in reads]
+
+    def read_tails(self, record: Record, paths: Sequence[str], size: int) -> dict[str, FileTail]:
+        """The last `size` bytes of those files that exist. Paths count from the run's folder."""
+        with self.open_folder(record) as folder:
+            pieces = ((path, folder.read(f"run-dir/{path}", -size, size)) for path in paths)
+            return {path: FileTail(piece.data, piece.total) for path, piece in pieces if piece}
 
     def read_notes(self, record: Record, job: Job) -> str:
         """What the scheduler itself wrote about the job, such as why it ended it."""

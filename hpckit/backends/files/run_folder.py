@@ -28,7 +28,7 @@ _LIBRARY = shell.Program(
     "backends/files/run_folder.sh",
 )
 
-_PIECE_BYTES, _MOST_TAILS = 32 << 20, 500
+_PIECE_BYTES = 32 << 20
 
 
 class FilePiece(NamedTuple):
@@ -73,10 +73,6 @@ class RunFolder(AbstractContextManager["RunFolder"]):
                 return whole
         return None
 
-    def read_tails(self, names: Sequence[str], size: int) -> dict[str, FilePiece]:
-        """The last `size` bytes of those files that exist. All lie under `run-dir/`."""
-        return {name: piece for name in names if (piece := self.read(name, -size, size))}
-
     def read_calls(self) -> bytes:
         """The archive of a run of function calls. Nothing, if it is gone."""
         return whole.getvalue() if (whole := self.read_whole("run-dir/submissions/1/calls")) else b""
@@ -108,23 +104,6 @@ class ShellRunFolder(RunFolder):
             return None
         begin, total = map(int, kind.split())
         return FilePiece(begin, data, total)
-
-    def read_tails(self, names: Sequence[str], size: int) -> dict[str, FilePiece]:
-        found = {}
-        for first in range(0, len(names), _MOST_TAILS):
-            paths = shell.join(name.removeprefix("run-dir/") for name in names[first : first + _MOST_TAILS])
-            sizes, _, data = self._ask(f"read_tails {size} {paths}", "read the files").partition(b"\0")
-            totals = [line.split(None, 1) for line in sizes.decode().splitlines()]
-            stream = io.BytesIO(data)
-            for total, path in ((int(total), path) for total, path in totals if path != "total"):
-                piece = stream.read(min(total, size))
-                found[f"run-dir/{path}"] = FilePiece(total - len(piece), piece, total)
-            if (
-                stream.tell() != sum(min(int(total), size) for total, path in totals if path != "total")
-                or stream.read()
-            ):
-                raise HpckitError(f"the files of run {self._record.id} changed while they were read", "try again")
-        return found
 
     def contents(self, jobs: Sequence[Job], patterns: Sequence[str]) -> Contents:
         record = self._record

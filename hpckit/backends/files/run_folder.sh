@@ -54,15 +54,6 @@ read_file() {
   ((size <= start)) || { tail -c "+$((start + 1))" "$path" 2>/dev/null || :; } | head -c "$4"
 }
 
-# read_tails SIZE PATH...: of those files in the run's folder that exist, wc's lines, a NUL, and then each one's end.
-read_tails() {
-  check_arguments "$# >= 2"
-  local path found=()
-  cd -- "$run" || exit
-  for path in "${@:2}"; do [[ ! -f $path ]] || found+=("$path"); done
-  ((${#found[@]} == 0)) || { LC_ALL=C wc -c -- "${found[@]}" && printf '\0' && tail -q -c "$1" -- "${found[@]}"; }
-}
-
 # list_code SUBMISSION: the records of its archives, if none is gone.
 list_code() {
   check_arguments "$# == 1"

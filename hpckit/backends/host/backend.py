@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from hpckit import feedback, schedulers, shell, threads, transports
-from hpckit.backends.base import Backend, LogRead, ShellAccess, SubmitRequest, require_own
+from hpckit.backends.base import Backend, FileTail, LogRead, ShellAccess, SubmitRequest, require_own
 from hpckit.backends.host.host import Host
-from hpckit.backends.status import log_reads, report
+from hpckit.backends.status import file_tails, log_reads, report
 from hpckit.config.profile import Profile
 from hpckit.gpus import Gpus
 from hpckit.plan.steps import Plan
@@ -100,6 +100,9 @@ class HostBackend(Backend):
             self._lost_logs.add(record.id)
             feedback.warn(f"a log of run {record.id} is missing: the folder was purged, or the disk was full")
         return [(piece.start, piece.data) for piece in pieces]
+
+    def read_tails(self, record: Record, paths: Sequence[str], size: int) -> dict[str, FileTail]:
+        return dict(file_tails.read(record.id, paths, size, self._host(record).ask))
 
     def read_notes(self, record: Record, job: Job) -> str:
         if record.adopted or not (slot := record.array_slots().get(job.key)):

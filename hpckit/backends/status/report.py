@@ -19,6 +19,7 @@ LIBRARY = shell.Program(
     "backends/status/report.sh",
     "backends/status/glance.sh",
     "backends/status/log_reads.sh",
+    "backends/status/file_tails.sh",
 )
 
 

@@ -1,9 +1,11 @@
 """The one file that holds a run's calls: pickles, and after them a zip of the program that makes the calls."""
 
 import io
+import marshal
 import pickle
 import sys
 import zipfile
+from importlib.util import MAGIC_NUMBER
 from itertools import accumulate
 from pathlib import Path
 
@@ -37,4 +39,12 @@ def _program(by_value: bool) -> bytes:
         program.writestr("hpckit.py", shell.source("runtime/call/stand_in.py"))
         for name, text in modules.items():
             program.writestr(f"hpckit_call/{name}.py", text)
+        program.writestr("hpckit_call/running.pyc", _compiled(modules["running"]))
     return stream.getvalue()
+
+
+def _compiled(source: str) -> bytes:
+    """A zip has no cache, and each call of a map would compile it anew. Another Python passes this over."""
+    unchecked_hash = (1).to_bytes(4, "little") + bytes(8)  # As in PEP 552.
+    code = compile(source, "hpckit_call/running.py", "exec", dont_inherit=True, optimize=0)
+    return MAGIC_NUMBER + unchecked_hash + marshal.dumps(code)

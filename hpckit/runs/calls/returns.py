@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hpckit import backends
-from hpckit.backends.files.run_folder import FilePiece
+from hpckit.backends.base import FileTail
 from hpckit.errors import CallError, HpckitError
 from hpckit.formatting import show_size
 from hpckit.records import Job, JobKey, Record
@@ -32,7 +32,7 @@ class RemoteTraceback(Exception):
 class CallEnd:
     """Of a job that has ended."""
 
-    def __init__(self, record: Record, job: Job, tail: FilePiece | None) -> None:
+    def __init__(self, record: Record, job: Job, tail: FileTail | None) -> None:
         self._selection = Selection(record) if job.point is None else Selection(record, job.step, job.point)
         self._job, self._tail = job, tail
         self.facts = _facts(tail.data) if tail else {}
@@ -84,13 +84,13 @@ class CallEnd:
     def _pickle(self) -> io.BytesIO:
         record, tail = self._selection.record, self._tail
         assert tail
-        name = _name(record, self._job)
+        name = f"run-dir/{_name(record, self._job)}"
         if tail.total > MOST_BYTES:
             problem = (
                 f"the result of {self._reference} is {show_size(tail.total)}, and the limit {show_size(MOST_BYTES)}"
             )
             raise HpckitError(problem, f"get it with `hpckit fetch {record.id} {name}`, and `pickle.load` that file")
-        if not tail.start:
+        if len(tail.data) == tail.total:
             return io.BytesIO(tail.data)
         with backends.connect(record.profile).open_folder(record) as folder:
             if not (whole := folder.read_whole(name)):
@@ -122,15 +122,13 @@ def _running_script() -> str:
 def read(record: Record, jobs: Sequence[Job]) -> dict[JobKey, CallEnd]:
     """With one request for all."""
     wanted = {_name(record, job): job for job in jobs if job.state in (State.COMPLETED, State.FAILED) and job.attempt}
-    tails: dict[str, FilePiece] = {}
-    if wanted:
-        with backends.connect(record.profile).open_folder(record) as folder:
-            tails = folder.read_tails(list(wanted), _TAIL_BYTES)
-            for pause in _PAUSES:
-                if not (late := [name for name, job in wanted.items() if name not in tails and _may_be_late(job)]):
-                    break
-                time.sleep(pause)
-                tails |= folder.read_tails(late, _TAIL_BYTES)
+    backend = backends.connect(record.profile)
+    tails = backend.read_tails(record, list(wanted), _TAIL_BYTES) if wanted else {}
+    for pause in _PAUSES:
+        if not (late := [name for name, job in wanted.items() if name not in tails and _may_be_late(job)]):
+            break
+        time.sleep(pause)
+        tails |= backend.read_tails(record, late, _TAIL_BYTES)
     return {job.key: CallEnd(record, job, tails.get(_name(record, job))) for job in jobs}
 
 
@@ -155,7 +153,7 @@ def metrics(record: Record, jobs: Sequence[Job]) -> dict[JobKey, dict[str, float
 def _name(record: Record, job: Job) -> str:
     """With the attempt, so that an earlier one's is never taken for it."""
     kind = "pickle" if job.state is State.COMPLETED else "error"
-    return f"run-dir/returns/{record.point_number(job.step, job.point) or 0}.{job.attempt}.{kind}"
+    return f"returns/{record.point_number(job.step, job.point) or 0}.{job.attempt}.{kind}"
 
 
 def _may_be_late(job: Job) -> bool:
