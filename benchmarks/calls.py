@@ -5,9 +5,11 @@ python -m benchmarks.calls [--repeats N] [one] [many]
 
 import functools
 import json
+import random
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from benchmarks.bench import HPCKIT
@@ -55,13 +57,22 @@ def venv(bench: Commands) -> Path:
     return folder
 
 
+def settle(bench: Commands) -> None:
+    """The last program's jobs take a moment to leave."""
+    while bench.cluster.run("squeue -h -o %j | grep -v alloc").stdout:
+        time.sleep(0.5)
+    time.sleep(random.random())  # Slurm schedules once a second.
+
+
 def compare(bench: Commands, count: int, repeats: int, places: dict[str, list[str]]) -> None:
     folder = venv(bench)
     times: dict[str, list[float]] = {label: [] for label in ("submitit", *places)}
     for _ in range(repeats):
+        settle(bench)
         theirs = bench.cluster.run(f"{folder}/bin/python {folder}/program.py submitit {count}", check=True)
         times["submitit"].append(float(theirs.stdout))
         for label, place in places.items():
+            settle(bench)
             command = [sys.executable, "program.py", "hpckit", str(count), str(folder), *place]
             times[label].append(float(subprocess.check_output(command, cwd=bench.here)))
     print(f"\n{count} call{'s' * (count > 1)}")

@@ -23,7 +23,7 @@ await_leftovers() {
 is_surely_alone() {
   local pid last variables LC_ALL=C
   ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 402 && SECONDS <= began + 1)) && ! kill -0 -- "-$child" || return
-  read -r _ _ _ _ last </proc/loadavg && ((last >= child && last < child + 100)) || return
+  read -r _ _ _ _ last </proc/loadavg && ((last >= child && last < child + 500)) || return
   for ((pid = child + 1; pid <= last; pid++)); do
     [[ -O /proc/$pid ]] || continue
     variables=''
