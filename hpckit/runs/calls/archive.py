@@ -12,17 +12,19 @@ from pathlib import Path
 import cloudpickle
 
 from hpckit import shell
+from hpckit.runs.calls import constants
 from hpckit.runs.calls.imports import Imports
 from hpckit.runs.calls.pickling import Pickles
 
 PYTHON = "{}.{}".format(*sys.version_info)
-_PARTS = ("__init__", "running", "failing", "hydra_job")
+_PARTS = ("__init__", "running", "constants", "failing", "hydra_job")
 
 
 def build(pickles: Pickles, imports: Imports, *, chunked: bool) -> bytes:
     settings = imports._asdict() | {
         "python": PYTHON if pickles.by_value else "",
         "chunked": chunked,
+        "constants": constants.described(pickles),
         "argv": sys.argv if imports.script else [""],  # A script may parse them as it is imported.
     }
     parts = [pickle.dumps(settings, 4), pickles.function, *pickles.points]
@@ -46,5 +48,5 @@ def _program(by_value: bool) -> bytes:
 def _compiled(source: str) -> bytes:
     """A zip has no cache, and each call of a map would compile it anew. Another Python passes this over."""
     unchecked_hash = (1).to_bytes(4, "little") + bytes(8)  # As in PEP 552.
-    code = compile(source, "hpckit_call/running.py", "exec", dont_inherit=True, optimize=0)
+    code = compile(source, "running.py", "exec", dont_inherit=True, optimize=0)
     return MAGIC_NUMBER + unchecked_hash + marshal.dumps(code)

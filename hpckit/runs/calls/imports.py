@@ -46,11 +46,17 @@ def warn_of_changed_modules(from_script: Collection[str]) -> None:
     """Those of the user's own, which the job imports afresh."""
     main = script.running()
     for change, name in main.changed_modules(from_script) if main else ():
-        file = getattr(sys.modules.get(name), "__file__", None)
-        if file and not _is_installed(Path(file)) and name.partition(".")[0] != "hpckit":
+        if own_file(name):
             feedback.warn(
                 f"{change}, but the job imports {name} afresh\n  if the call needs that, pass it as an argument"
             )
+
+
+def own_file(module: str) -> Path | None:
+    """If it is the user's own, and not the script."""
+    file = getattr(sys.modules.get(module), "__file__", None)
+    is_own = file and not _is_installed(Path(file)) and module.partition(".")[0] not in ("hpckit", "__main__")
+    return Path(file) if file and is_own else None
 
 
 def _is_installed(path: Path) -> bool:

@@ -6,7 +6,7 @@ import pickle
 import sys
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -21,6 +21,7 @@ _Names = set[tuple[str, str]]  # Each a module, and a name in it.
 
 MOST_BYTES = 256 << 20
 _PROTOCOL = 4  # The newest that Python 3.7 reads.
+_CACHED = type(lru_cache(int))
 _REFUSALS = pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError
 
 
@@ -58,6 +59,8 @@ class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
         self._names = names
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, _CACHED) and value.__module__ == "__main__":  # It would go by name.
+            return lru_cache, (value.__wrapped__, value.cache_parameters()["typed"])
         reduced = super().reducer_override(value)
         if isinstance(value, types.ModuleType):
             self._names.add((value.__name__, ""))

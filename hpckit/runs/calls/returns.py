@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hpckit import backends
+from hpckit import backends, feedback
 from hpckit.backends.base import FileTail
 from hpckit.errors import CallError, HpckitError
 from hpckit.formatting import show_size
@@ -23,6 +23,7 @@ MOST_BYTES = 2 << 30
 _TAIL_BYTES = 64 << 10  # It holds the line of facts, and most results whole.
 _PAUSES = (0.5, 1.5, 4)  # NFS may show a file later than the verdict.
 _LATE_SECONDS = 90
+_warned: set[str] = set()  # A map's calls all say the same.
 
 
 class RemoteTraceback(Exception):
@@ -40,6 +41,12 @@ class CallEnd:
 
     def answer(self) -> tuple[Any, BaseException | None]:
         """What the call returned, or else what it raised. It raises if that can't be told now."""
+        if differing := self.facts.get("differs"):
+            with feedback.once(_warned):
+                feedback.warn(
+                    f"run {self._selection.record.id} had the values that an import gives, and not those that the"
+                    f" submitting program had, of: {differing}\n  if the call needs those, pass them as arguments"
+                )
         if not self.has_returned:
             return None, self._raised() if self.facts else self._ending()
         stream = self._pickle()

@@ -28,12 +28,29 @@ class MainScript:
         self._imported: list[TopStatement] = []
         self._guarded: list[TopStatement] = []
         for node in ast.parse(path.read_bytes()).body:
-            if isinstance(node, ast.If) and _GUARD_TEST.fullmatch(ast.unparse(node.test)):
+            if isinstance(node, ast.If) and is_guard(node):
                 self._guarded += map(TopStatement, node.body)
                 self._imported += map(TopStatement, node.orelse)
             else:
                 self._imported.append(TopStatement(node))
         self._bound_under_guard = {name for each in self._guarded for name in each.binds | each.rebinds}
+        self._origins = {
+            alias.asname or alias.name.partition(".")[0]: getattr(node, "module", None) or alias.name
+            for each in (*self._imported, *self._guarded)
+            for node in ast.walk(each.node)
+            if isinstance(node, ast.Import | ast.ImportFrom)
+            for alias in node.names
+        }
+
+    def imported_modules(self) -> set[str]:
+        """With what `from package import name` may have given."""
+        return {each for name, origin in self._origins.items() for each in (origin, f"{origin}.{name}")}
+
+    def read_by_functions(self) -> set[str]:
+        """The script's classes, and what they and its functions name, apart from those that are submitting."""
+        running = {name for name, _ in _stack()}
+        definitions = (each for each in self._imported if each.is_definition and not each.binds & running)
+        return self._reached(name for each in definitions for name in each.binds)
 
     def note_use(self) -> None:
         """The line that is running uses an executor."""
@@ -70,17 +87,10 @@ class MainScript:
 
         `names` are those that the job imports from the script.
         """
-        origins = {
-            alias.asname or alias.name.partition(".")[0]: getattr(node, "module", None) or alias.name
-            for each in (*self._imported, *self._guarded)
-            for node in ast.walk(each.node)
-            if isinstance(node, ast.Import | ast.ImportFrom)
-            for alias in node.names
-        }
         unrun = () if names else (change for each in self._imported for change in each.mutations)
         for change in dict.fromkeys([*self._mutations(self._used(names)), *unrun]):
-            if change.name in origins:
-                yield f"{self._at(change.line)} changes {change.name}", origins[change.name]
+            if change.name in self._origins:
+                yield f"{self._at(change.line)} changes {change.name}", self._origins[change.name]
 
     def _at(self, line: int) -> str:
         return f"{self.path.name}:{line}"
@@ -104,6 +114,10 @@ class MainScript:
         """Those that only this machine makes."""
         unused = (each for each in self._imported if each.is_definition and each.binds.isdisjoint(used))
         return [change for each in (*self._guarded, *unused) for change in each.mutations]
+
+
+def is_guard(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and bool(_GUARD_TEST.fullmatch(ast.unparse(node.test)))
 
 
 def running() -> MainScript | None:

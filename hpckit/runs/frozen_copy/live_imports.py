@@ -29,7 +29,13 @@ def _folders(step: Step, root: Path) -> Iterator[tuple[str, str]]:
     if environment.container or "PYTHONPATH" in repr([environment.variables, environment.setup, step.text]):
         return
     found = [(Path(entry), "PYTHONPATH") for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)]
-    prefix = environment.venv or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    activated = re.search(r"""["']?([^\s"']+)/bin/activate\b""", "\n".join([*environment.setup, step.text]))
+    prefix = (
+        (activated and activated[1])
+        or environment.venv
+        or os.environ.get("VIRTUAL_ENV")
+        or os.environ.get("CONDA_PREFIX")
+    )
     if prefix and not (environment.is_built or environment.conda):
         found += [
             (folder, "an editable install") for folder in _editable(Path(os.path.expandvars(prefix)).expanduser())

@@ -27,6 +27,7 @@ def run(composed_by: str, task: Any, context: Any, version_base: Any, config: An
     HydraConfig.instance().set_config(config)  # For ${hydra:...} in the folder's name.
     folder = str(config.hydra.sweep.dir)
     if _own(folder) != folder:
+        os.makedirs(folder, exist_ok=True)  # The task may count on the folders above it.
         with read_write(config.hydra):
             config.hydra.sweep.dir = _own(folder)
     ended = run_job(

@@ -55,6 +55,12 @@ def main() -> None:
         vars(sys.modules["__main__"]).update(assigned)
         calls = _load(archive, 2 + int(point))
         del os.environ[IMPORTING]
+        if settings["constants"]:
+            from . import constants
+
+            facts["differs"] = ", ".join(constants.differences(settings["constants"]))
+            if facts["differs"]:
+                print(f"hpckit: warning: not as in the program that submitted: {facts['differs']}", file=sys.stderr)
         values = []
         for args, kwargs in calls:
             values.append(function(*args, **kwargs))

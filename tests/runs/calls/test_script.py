@@ -107,3 +107,47 @@ def test_a_script_without_a_guard_is_not_imported_and_a_module_that_submits_is_s
     user.write("early.py", early + "if __name__ == '__main__': print(pool.submit(one).result())")
     assert user.python("early.py").stdout == "1\n"
     assert "each call would submit again" in user.python("-c", "import train", status=1).stderr
+
+
+@pytest.mark.slow
+def test_a_change_that_the_script_hides_is_named_and_what_differs_by_machine_is_not(user):
+    user.write("config.py", "LR = 0.1\ndef set_lr(lr):\n    global LR\n    LR = lr\n")
+    script = """
+        import argparse, os, sys
+        import config, hpckit
+
+        class Settings:
+            depth = 2
+            @classmethod
+            def deepen(cls): cls.depth = 3
+        args, TABLE, SEEN, WHERE = argparse.Namespace(seed=0), {"a": {"b": 1}}, [], "here"
+        PID = os.getpid()
+        if "HPCKIT_RUN_ID" in os.environ:
+            WHERE = "there"
+
+        def train(): return Settings.depth, args.seed, TABLE, PID, WHERE
+
+        if __name__ == "__main__":
+            pool, alias = hpckit.Executor(cluster="local"), TABLE["a"]
+            SEEN.append(pool.submit(train).result())
+            print("changing", file=sys.stderr)
+            Settings.deepen(), config.set_lr(0.5), vars(args).update(seed=1)
+            alias["b"] = 2
+            pool.submit(train).result()
+    """
+    user.write("train.py", script)
+    before, after = user.python("train.py").stderr.split("changing")
+    assert before == ""
+    assert "of: config.LR, Settings.depth, " in after and "args.seed" in after and "TABLE['a']['b']" in after
+
+
+@pytest.mark.slow
+def test_a_cached_function_travels_by_value_too(user):
+    script = """
+        import functools, hpckit
+        @functools.cache
+        def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+        print(hpckit.Executor(cluster="local").submit(fib, 80).result())
+    """
+    user.write("train.py", script)
+    assert user.python("train.py").stdout == "23416728348467685\n"

@@ -23,6 +23,10 @@ def test_an_editable_install_that_leads_past_the_frozen_copy_is_named(tmp_path, 
     monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path / "venv"))
     monkeypatch.setenv("PYTHONPATH", "relative:/elsewhere")
     assert list(live_imports.warnings(plan(job), root)) == found
+    monkeypatch.delenv("VIRTUAL_ENV")
+    monkeypatch.delenv("CONDA_PREFIX", raising=False)
+    activating = job.replace("command: ", f"command: . {tmp_path}/venv/bin/activate; ")
+    assert list(live_imports.warnings(plan(activating), root)) == found
     monkeypatch.setenv("PYTHONPATH", f"{root}/lib")
     assert ("lib" in live_imports.warnings(plan(job), root)) == ("PYTHONPATH" not in job)
     assert not live_imports.warnings(plan(job, "scheduler: slurm\nssh: {host: far}"), root)
