@@ -50,7 +50,7 @@ class Executor(concurrent.futures.Executor):
     def map(
         self, fn: Callable[..., T], *iterables: Iterable[Any], timeout: float | None = None, chunksize: int = 1
     ) -> "MapResults[T]":
-        """Queues all calls at once. `chunksize` of them share one Python process, log and time limit."""
+        """Queues all calls at once. `chunksize` of them share one Python process, folder and time limit."""
         if chunksize < 1:
             raise ValueError("chunksize must be >= 1.")
         deadline = None if timeout is None else time.monotonic() + timeout
