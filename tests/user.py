@@ -43,7 +43,7 @@ class User:
             if active := [run["id"] for run in runs if run["state"] in ("pending", "running")]:
                 self("cancel", *active, status=None)
 
-    def __call__(self, *words, status=0, input="", env=None, timeout=300, program=COMMAND):
+    def __call__(self, *words, status=0, input="", env=None, timeout=300, program=None):
         """Run a command to its end, and check its exit status unless that is None."""
         child = self.start(*words, env=env, program=program)
         stdout, stderr = child.communicate(input, timeout)
@@ -57,11 +57,11 @@ class User:
         self._submitted = True
         return self(*words, program=[sys.executable], **options)
 
-    def start(self, *words, env=None, program=COMMAND):
+    def start(self, *words, env=None, program=None):
         self._submitted |= bool({"submit", "run", "alloc", "jupyter", "ide", "shell"} & set(words[:1]))
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         child = subprocess.Popen(
-            [*program, *map(str, words)],
+            [*(program or COMMAND), *map(str, words)],
             cwd=self.project,
             env=os.environ | self.env | (env or {}),
             encoding="utf-8",
