@@ -102,7 +102,7 @@ class Batches:
                     f"hydra.launcher: {next(iter(options))} is for sbatch, which {asked.profile.name} doesn't have"
                 )
                 raise InputError(problem, "use the other keys, or job_keys.directives")
-            spelt = (entry.load("tokenizer").spell(Option(name, value, 0)) for name, value in options.items())
+            spelt = (entry.load("tokenizer").spell(Option(name, value)) for name, value in options.items())
             implied["directives"] = {entry.name: [*(given(f"directives.{entry.name}") or ()), *spelt]}
         if (keys.nodes or 1) * (keys.tasks_per_node or 1) > 1 and not given("launcher"):  # submitit always has one.
             implied["launcher"] = entry.launcher or "mpi"

@@ -1,8 +1,6 @@
 """calls-1.tar.gz is a home folder without its project. Its run is a map of three calls, of which one raised."""
 
 import json
-import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -11,12 +9,8 @@ import hpckit
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("index", ["kept", "lost"])
-def test_a_map_gives_its_results_and_its_calls_can_be_made_again(user, own_settings, index):
-    sample = Path(__file__).with_name("calls-1.tar.gz")
-    subprocess.run(["tar", "-xpzf", sample, "--no-same-owner", "-C", own_settings], check=True)
-    if index == "lost":
-        (own_settings / ".local/state/hpckit/runs.sqlite").unlink()
+def test_a_map_gives_its_results_and_its_calls_can_be_made_again(user, unpack_home):
+    unpack_home("calls-1.tar.gz")
     user("status", "--cluster", "desk")
     rows = json.loads(user("results", "square", "--json").stdout)
     assert [row["metrics"] for row in rows] == [{"square": 1}, {}, {"square": 9}]

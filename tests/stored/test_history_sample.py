@@ -2,20 +2,14 @@
 `params_as` and `metrics`, failed in one point, and was annotated. Its index has been searched."""
 
 import json
-import subprocess
-from pathlib import Path
 
 import pytest
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("index", ["kept", "lost"])
-def test_an_annotated_run_from_a_sheet_opens_whole_and_goes_on(user, own_settings, index):
-    sample = Path(__file__).with_name("history-1.tar.gz")
-    subprocess.run(["tar", "-xpzf", sample, "--no-same-owner", "-C", own_settings], check=True)
-    if index == "lost":
-        (own_settings / ".local/state/hpckit/runs.sqlite").unlink()
+def test_an_annotated_run_from_a_sheet_opens_whole_and_goes_on(user, unpack_home):
+    unpack_home("history-1.tar.gz")
     (found,) = json.loads(user("status", "--cluster", "desk", "--where", "word=b", "--json").stdout)
     assert (found["name"], found["tags"], found["note"]) == ("renamed", ["first", "second"], "kept")
     assert [(job["point"], job["state"]) for job in found["jobs"]] == [(1, "failed")]

@@ -24,7 +24,8 @@ def described(pickles: Pickles) -> dict[str, tuple[list[str], dict[str, object]]
     modules = {*pickles.modules, *(main.imported_modules() if main else ())}
     names = {module: _fixed(file) for module in sorted(modules) if (file := imports.own_file(module))}
     if main and pickles.from_script:
-        names["__main__"] = [name for name in _fixed(main.path) if name in main.read_by_functions()]
+        read = main.read_by_functions()
+        names["__main__"] = [name for name in _fixed(main.path) if name in read]
     found = {module: (own, constants.describe(module, own)) for module, own in names.items() if module in sys.modules}
     return {module: pair for module, pair in found.items() if pair[1]}
 

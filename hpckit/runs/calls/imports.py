@@ -26,14 +26,13 @@ def locate(modules: Iterable[str], root: Path | None, shipped: Collection[str] |
     paths = [path for folder in folders if not _is_installed(folder) and (path := _below(folder, root, shipped))]
     found = Imports(paths)
     for name in sorted(modules):
-        module, main = sys.modules.get(name), script.running() if name == "__main__" else None
-        written = main.path if main else getattr(module, "__file__", None)
-        if not written or name.partition(".")[0] == "hpckit" or (_is_installed(file := Path(written)) and not main):
+        main = script.running() if name == "__main__" else None
+        if not (written := main.path if main else own_file(name)):
             continue
-        if not (path := _below(file := Path(written).absolute(), root, shipped)):
+        if not (path := _below(file := written.absolute(), root, shipped)):
             _complain(name, file, root)
             continue
-        spec = getattr(module, "__spec__", None)
+        spec = getattr(sys.modules[name], "__spec__", None)
         full_name = spec.name if spec and spec.name != "__main__" else ""
         depth = full_name.count(".") + (file.stem == "__init__")
         # An editable install may have found it without sys.path.
